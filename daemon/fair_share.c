@@ -15,7 +15,7 @@ static const double class_weights[PRIORITY_CLASSES] = {1, 20, 400};
 struct fair_user {
     struct fair_node node;
     struct fair_user *prev, *next;
-    uint32_t id;
+    uint64_t id;
     size_t jobs;
 };
 
@@ -79,7 +79,7 @@ static double earliest_start(const struct fair_node *node)
     return node->parent->floor - credit_of(node);
 }
 
-void fair_join(struct fair_share *share, struct fair_job *job, uint32_t id,
+void fair_join(struct fair_share *share, struct fair_job *job, uint64_t id,
                Devmux__Priority priority, uint32_t weight)
 {
     size_t rank = fair_class_of(priority);

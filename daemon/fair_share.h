@@ -66,7 +66,7 @@ struct fair_share {
 };
 
 /* A user weighs as much as the heaviest of its active jobs, so more jobs gain it nothing. */
-void fair_join(struct fair_share *share, struct fair_job *job, uint32_t user,
+void fair_join(struct fair_share *share, struct fair_job *job, uint64_t user,
                Devmux__Priority priority, uint32_t weight);
 void fair_leave(struct fair_share *share, struct fair_job *job);
 

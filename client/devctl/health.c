@@ -257,6 +257,8 @@ bool verb_health(struct invocation *invocation, struct status *status)
     struct device_name pattern;
     ANSWER(named);
     SNAPSHOT(snapshot);
+    /* So that the node's health check needs no grant. */
+    invocation->administers = true;
     if (!parse_period("--timeout", invocation->timeout, &timeout_ns, status) ||
         !device_name_parse(name ? name : "", &pattern, status) ||
         (name && !invocation_find_device(invocation, name, &named, status)) ||

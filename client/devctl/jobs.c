@@ -88,7 +88,7 @@ static json_t *job_json(const Devmux__Job *job, const struct process *process)
 {
     const Devmux__Usage *usage = job_usage(job);
     /* clang-format off */
-    return json_pack("{sI sI ss so so so so ss so sb ss sI sI so sb ss so sI sI sb sI sI sI sI}",
+    return json_pack("{sI sI ss so so so so ss so sb ss sI sI so sb ss so sI sI sb sI sI sI sI so}",
         "pid", (json_int_t)job->pid,
         "uid", (json_int_t)job->uid,
         "user", user_name(job->uid).text,
@@ -112,7 +112,8 @@ static json_t *job_json(const Devmux__Job *job, const struct process *process)
         "buffer_bytes", (json_int_t)usage->buffer_bytes,
         "device_time_ns", (json_int_t)usage->device_time_ns,
         "launches", (json_int_t)usage->launches,
-        "queued_commands", (json_int_t)usage->queued_commands);
+        "queued_commands", (json_int_t)usage->queued_commands,
+        "grant", json_known_text(job->grant));
     /* clang-format on */
 }
 

@@ -123,6 +123,18 @@ static bool takes_operands(const struct verb *verb, char *const *operands)
            (count <= most || strstr(verb->operands, "..."));
 }
 
+/* The word may begin several verbs, as "tensor" does. */
+static bool refuse_verb(const char *word, struct status *status)
+{
+    char rest[128] = "";
+    size_t length = strlen(word);
+    for (const struct verb *verb = verbs; verb->name; verb++)
+        if (strncmp(verb->name, word, length) == 0 && verb->name[length] == ' ')
+            snprintf(strchr(rest, '\0'), sizeof rest - strlen(rest), ",%s", verb->name + length);
+    return *rest ? invalid(status, "devctl %s takes one of%s", word, rest + 1)
+                 : invalid(status, "'%s' is not a verb; see devctl --help", word);
+}
+
 static bool run(int argc, char **argv, struct invocation *invocation, struct status *status)
 {
     struct syntax syntax = {.letters = "-:"};
@@ -139,9 +151,7 @@ static bool run(int argc, char **argv, struct invocation *invocation, struct sta
     if (invocation->help || asks_for_help)
         return help_print(*words && verb->name ? verb : NULL), true;
     if (!verb->name)
-        return *words && strcmp(*words, "tensor") == 0
-                   ? invalid(status, "devctl tensor takes put, get, list or rm")
-                   : invalid(status, "'%s' is not a verb; see devctl --help", *words);
+        return refuse_verb(*words, status);
     invocation->operands = words + words_of_name(verb, words);
     if (!takes_operands(verb, invocation->operands))
         return invalid(status, "usage: devctl %s%s%s", verb->name, *verb->operands ? " " : "",

@@ -46,4 +46,5 @@ verb_function verb_tensor_put, verb_tensor_get, verb_tensor_list, verb_tensor_rm
 verb_function verb_tensor_load, verb_tensor_save;
 verb_function verb_top, verb_events, verb_health, verb_trace, verb_metrics;
 verb_function verb_exec, verb_set, verb_kill, verb_suspend, verb_wake, verb_reset;
+verb_function verb_grant_add, verb_grant_list, verb_grant_rm;
 verb_function verb_drain, verb_resume, verb_upgrade, verb_cdi;

@@ -158,6 +158,33 @@ const struct verb verbs[] = {
                 "on, and this says why.",
      .examples = "devctl upgrade"},
 
+    {"grant add", "", verb_grant_add, "give a cgroup's processes devices and limits",
+     .details = "For administrators. The processes share the limits, and are a trust domain of\n"
+                "their own. What is not given is left to the policy. For several devices, give\n"
+                "one size or weight, or one for each. Without --name it prints the grant's.",
+     .examples = "devctl grant add --cgroup /lab.slice --device cuda:0 --memory 25% --weight 2\n"
+                 "devctl grant add --listen /run/pod/devmux.sock --name pod --memory 8GiB",
+     .options = OPTIONS(
+         {"cgroup", "PATH", FIELD(cgroup), "its folder, or its path under version 2"},
+         {"listen", "SOCKET", FIELD(listen), "instead, for whoever connects to this new socket"},
+         {"name", "TEXT", FIELD(name), "letters, digits, '-', '_' and '.'"},
+         {"device", "DEVICE", FIELD(device), "one, or several with commas"},
+         {"memory", "SIZE", FIELD(memory), "of each device: 8GiB, or 25%"},
+         {"weight", "N", FIELD(weight), "its share against other grants and users"},
+         {"device-time", "N%", FIELD(device_time), "a cap on that share"},
+         {"charge-executors", NULL, FIELD(charges_executors), "run its executors in that cgroup"})},
+
+    {"grant list", "", verb_grant_list, "list the grants, with the memory that each uses",
+     .details = "For administrators. A limit that is left to the policy shows as '-'.",
+     .examples = "devctl grant list"},
+
+    {"grant rm", "[NAME]", verb_grant_rm, "end a grant's jobs, and free all that they left",
+     .details = "For administrators. It returns when the memory is free. Named tensors go too.\n"
+                "The processes run on, and their calls fail.",
+     .examples = "devctl grant rm pod\n"
+                 "devctl grant rm --cgroup /lab.slice",
+     .options = OPTIONS({"cgroup", "PATH", FIELD(cgroup), "instead of its name"})},
+
     {"cdi", "", verb_cdi, "write a spec that gives containers the daemon",
      .details = "A Container Device Interface spec, in JSON. Its device 'socket' mounts the socket's\n"
                 "folder and the libraries. A GPU's id, or 'all', adds device nodes, and 'opencl'\n"

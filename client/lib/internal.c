@@ -27,6 +27,13 @@ bool internal_ask_supervisor(devmux_client *client, Devmux__Request *request,
     return client_call(client, request, expected, answer, status);
 }
 
+bool internal_pass_to_supervisor(devmux_client *client, Devmux__Request *request, int fd,
+                                 Devmux__Reply__BodyCase expected, struct answer *answer,
+                                 struct status *status)
+{
+    return client_pass(client, request, fd, expected, answer, status);
+}
+
 const Devmux__DeviceList *internal_device_list(devmux_client *client, struct status *status)
 {
     const struct listing *listing = client_listing(client, status);

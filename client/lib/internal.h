@@ -24,6 +24,11 @@ bool internal_ask_supervisor(devmux_client *client, Devmux__Request *request,
                              Devmux__Reply__BodyCase expected, struct answer *answer,
                              struct status *status);
 
+/* The same, with a descriptor. */
+bool internal_pass_to_supervisor(devmux_client *client, Devmux__Request *request, int fd,
+                                 Devmux__Reply__BodyCase expected, struct answer *answer,
+                                 struct status *status);
+
 /* It lasts until the client is disconnected. */
 const Devmux__DeviceList *internal_device_list(devmux_client *client, struct status *status);
 

@@ -225,6 +225,8 @@ static void confine(struct executor *executor, const Devmux__Start *start)
                                         .processes = sandbox->processes,
                                         .readable = (const char *const *)readable.items,
                                         .readable_count = readable.count,
+                                        .grant = sandbox->grant,
+                                        .cgroup = *sandbox->cgroup ? sandbox->cgroup : NULL,
                                         .platform =
                                             needs_device_nodes(start) ? start->platform : NULL};
     const char *gpu_nodes[MAX_EXECUTOR_DEVICES];

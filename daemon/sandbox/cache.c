@@ -2,11 +2,14 @@
 #include "daemon/sandbox/cache.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "daemon/sandbox/knob.h"
 #include "proto/base/heap.h"
 
 enum {
@@ -43,6 +46,21 @@ static uint64_t default_size(const char *folder)
                : DEFAULT_BYTES;
 }
 
+/*
+ * All grants name one folder, which stays empty: each executor has its own cover, and so leaves
+ * nothing. The sweeper, which sees the same, acts long before that is full.
+ */
+static bool cover_with_memory(const char *folder, uint64_t bytes, struct status *status)
+{
+    char options[64];
+    snprintf(options, sizeof options, "mode=700,size=%ju",
+             (uintmax_t)MIN(bytes, INT64_MAX / 2) * 2);
+    return namespace_enter(CLONE_NEWNS, "mnt", status) &&
+           ((mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
+             mount("tmpfs", folder, "tmpfs", MS_NOSUID | MS_NODEV, options) == 0) ||
+            cannot_make(folder, status));
+}
+
 bool cache_prepare(const struct sandbox_settings *settings, struct cache *cache,
                    struct status *status)
 {
@@ -63,8 +81,10 @@ bool cache_prepare(const struct sandbox_settings *settings, struct cache *cache,
     cache->uid = settings->uid;
     cache->gid = settings->gid;
     cache->most_bytes = settings->cache_bytes ? settings->cache_bytes : default_size(folder);
-    snprintf(cache->id, sizeof cache->id, "%jx-%jx", (uintmax_t)info.st_dev,
-             (uintmax_t)info.st_ino);
+    snprintf(cache->id, sizeof cache->id, "%jx-%jx-%ju", (uintmax_t)info.st_dev,
+             (uintmax_t)info.st_ino, (uintmax_t)settings->grant);
+    if (settings->grant && !cover_with_memory(folder, cache->most_bytes, status))
+        return false;
     snprintf(cache->stage, sizeof cache->stage, "%s/root", folder);
     /* Named after the account, so that a new one does not meet the old one's files. */
     snprintf(cache->files, sizeof cache->files, "%s/%u", folder, settings->uid);

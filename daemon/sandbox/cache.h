@@ -12,7 +12,7 @@
 struct cache {
     char files[PATH_MAX]; /* within it, the account's */
     char stage[PATH_MAX]; /* within it, empty: where each executor builds its root */
-    char id[40];          /* the same for all the domain's executors, and for no others */
+    char id[64];          /* the same for all the domain's executors, and for no others */
     uid_t uid;            /* the account's */
     gid_t gid;
     uint64_t most_bytes;

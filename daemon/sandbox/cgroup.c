@@ -29,7 +29,7 @@ static const struct {
 
 bool cgroups_claim(struct status *status)
 {
-    for (enum controller i = 0; i < CONTROLLER_COUNT; i++)
+    for (enum controller i = 0; i < CGROUP_LODGING; i++)
         if (!cgroup_home_claim(controllers[i].name, status))
             return false;
     return true;
@@ -63,20 +63,40 @@ static void set_limits(struct cgroup *cgroup, enum controller controller, const 
     limit[LEVEL_NODE] = MAX(limit[LEVEL_EXECUTOR], all - all / 8);
 }
 
+/* One folder serves as the node's and the domain's. All that the cluster's job has may go to it. */
+static void lodge(struct cgroup *cgroup, const char *host, const char *knob)
+{
+    cgroup->is_used = cgroup->is_v2 = cgroup->is_lodger = true;
+    snprintf(cgroup->folder[LEVEL_NODE], PATH_MAX, "%s/devmux", host);
+    snprintf(cgroup->folder[LEVEL_DOMAIN], PATH_MAX, "%s/devmux", host);
+    snprintf(cgroup->folder[LEVEL_EXECUTOR], PATH_MAX, "%s/devmux/executor-%d", host,
+             (int)getpid());
+    uint64_t given = knob ? knob_read_number(host, knob, "") : 0;
+    cgroup->limit[LEVEL_NODE] = cgroup->limit[LEVEL_DOMAIN];
+    for (enum cgroup_level level = 0; level < LEVEL_COUNT; level++)
+        cgroup->limit[level] = MIN(cgroup->limit[level], given);
+}
+
 bool cgroups_plan(const struct sandbox_settings *settings, const char *domain_id,
                   struct cgroups *cgroups, struct status *status)
 {
-    for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
+    *cgroups = (struct cgroups){0};
+    if (settings->cgroup)
+        lodge(&cgroups->of[CGROUP_LODGING], settings->cgroup, NULL);
+    for (enum controller i = 0; i < CGROUP_LODGING; i++) {
         struct cgroup *cgroup = &cgroups->of[i];
         struct cgroup_home home;
         if (!cgroup_home_find(controllers[i].name, &home, status))
             return false;
+        cgroup->is_used = true;
         cgroup->is_v2 = home.is_v2;
         snprintf(cgroup->folder[LEVEL_NODE], PATH_MAX, NODE_FOLDER, home.folder);
         snprintf(cgroup->folder[LEVEL_DOMAIN], PATH_MAX, DOMAIN_FOLDER, home.folder, domain_id);
         snprintf(cgroup->folder[LEVEL_EXECUTOR], PATH_MAX, DOMAIN_FOLDER "/executor-%d",
                  home.folder, domain_id, (int)getpid());
         set_limits(cgroup, i, home.folder, settings);
+        if (settings->cgroup && home.is_v2)
+            lodge(cgroup, settings->cgroup, controllers[i].limit[true]);
     }
     return true;
 }
@@ -97,14 +117,14 @@ static bool make_folders(const struct cgroup *cgroup, struct status *status)
 
 static bool create(const struct cgroup *cgroup, enum controller controller, struct status *status)
 {
-    if (!make_folders(cgroup, status))
+    if (cgroup->is_used && !make_folders(cgroup, status))
         return false;
-    for (enum cgroup_level level = 0; level < LEVEL_COUNT; level++)
+    for (enum cgroup_level level = 0; controller != CGROUP_LODGING && level < LEVEL_COUNT; level++)
         if (!knob_write_number(cgroup->folder[level], controllers[controller].limit[cgroup->is_v2],
                                cgroup->limit[level], status) ||
             (cgroup->is_v2 && level != LEVEL_EXECUTOR &&
              !cgroup_hand_down(cgroup->folder[level], controllers[controller].name, status)))
-            return false;
+            return cgroup->is_lodger && errno == ENOENT;
     return true;
 }
 
@@ -127,7 +147,7 @@ static void share_cpus(const struct cgroup *cgroup)
     char home[PATH_MAX];
     struct status does_without;
     snprintf(home, sizeof home, "%s/..", cgroup->folder[LEVEL_NODE]);
-    (void)(cgroup->is_v2 && cgroup_hand_down(home, "cpu", &does_without) &&
+    (void)(cgroup->is_v2 && !cgroup->is_lodger && cgroup_hand_down(home, "cpu", &does_without) &&
            cgroup_hand_down(cgroup->folder[LEVEL_NODE], "cpu", &does_without));
 }
 
@@ -136,7 +156,8 @@ bool cgroups_create(const struct cgroups *cgroups, struct status *status)
     struct status failure;
     for (enum controller i = 0; i < CONTROLLER_COUNT; i++)
         if (!create(&cgroups->of[i], i, &failure))
-            return fail(status, failure.code, "%s; " CGROUP_REMEDY, failure.message);
+            return fail(status, failure.code, "%s%s", failure.message,
+                        cgroups->of[i].is_lodger ? "" : "; " CGROUP_REMEDY);
     share_cpus(&cgroups->of[CGROUP_MEMORY]);
     if (forbid_swap(&cgroups->of[CGROUP_MEMORY], &failure))
         return true;
@@ -148,8 +169,8 @@ bool cgroups_create(const struct cgroups *cgroups, struct status *status)
 bool cgroups_join(const struct cgroups *cgroups, struct status *status)
 {
     for (const struct cgroup *each = cgroups->of; each < cgroups->of + CONTROLLER_COUNT; each++)
-        if (!knob_write(each->folder[LEVEL_EXECUTOR], each->is_v2 ? "cgroup.procs" : "tasks", "0",
-                        status))
+        if (each->is_used && !knob_write(each->folder[LEVEL_EXECUTOR],
+                                         each->is_v2 ? "cgroup.procs" : "tasks", "0", status))
             return false;
     return true;
 }
@@ -166,6 +187,6 @@ bool cgroups_ran_out_of_memory(const struct cgroups *cgroups)
 void cgroups_remove(const struct cgroups *cgroups)
 {
     for (enum controller i = 0; i < CONTROLLER_COUNT; i++)
-        for (int level = LEVEL_EXECUTOR; level >= 0; level--)
+        for (int level = LEVEL_EXECUTOR; level >= 0 && cgroups->of[i].is_used; level--)
             rmdir(cgroups->of[i].folder[level]);
 }

@@ -2,6 +2,9 @@
  * Limits on memory and on processes, and shares of the CPUs. Beneath the daemon's home all
  * executors have one, which leaves the node a reserve. Beneath that each domain has one, so that it
  * gains nothing by starting more executors, and beneath that each executor has one.
+ *
+ * A grant can have its executors lodge in a cluster job's cgroup instead. They are then bound by
+ * its limits, and by their own where its owner has turned the controller on.
  */
 #pragma once
 
@@ -13,6 +16,7 @@
 enum controller {
     CGROUP_MEMORY,
     CGROUP_PIDS,
+    CGROUP_LODGING, /* no controller: the lodger's place, even if the others are of version 1 */
     CONTROLLER_COUNT,
 };
 
@@ -24,10 +28,10 @@ enum cgroup_level {
     LEVEL_COUNT,
 };
 
-/* Under version 2, both controllers have the same folders. */
+/* Under version 2, all have the same folders. */
 struct cgroups {
     struct cgroup {
-        bool is_v2;
+        bool is_used, is_v2, is_lodger;
         char folder[LEVEL_COUNT][PATH_MAX];
         uint64_t limit[LEVEL_COUNT];
     } of[CONTROLLER_COUNT];

@@ -2,27 +2,16 @@
 #include "daemon/sandbox/cgroup_home.h"
 
 #include <errno.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "daemon/log.h"
+#include "daemon/sandbox/cgroup_map.h"
 #include "daemon/sandbox/knob.h"
 #include "proto/base/heap.h"
 
 /* Under version 2 a cgroup has processes or controlled children, so the home's go to this. */
 #define LEAF "/devmux-daemon"
-
-static void close_file(FILE **file)
-{
-    if (*file)
-        fclose(*file);
-}
-
-static bool lists(char *options, const char *name)
-{
-    return hasmntopt(&(struct mntent){.mnt_opts = options}, name);
-}
 
 static const char *given_home(void)
 {
@@ -30,57 +19,19 @@ static const char *given_home(void)
     return name && *name ? name : NULL;
 }
 
-/* A line of /proc/self/cgroup, which is ID:CONTROLLERS:PATH. Version 2's has no controllers. */
-struct membership {
-    char line[PATH_MAX];
-    char *controllers, *path;
-};
-
-static bool read_membership(FILE *file, struct membership *next)
-{
-    char *rest = file ? fgets(next->line, sizeof next->line, file) : NULL;
-    strsep(&rest, ":");
-    next->controllers = strsep(&rest, ":");
-    next->path = strsep(&rest, "\n");
-    return next->path;
-}
-
 /* Version 2 has what no other hierarchy claims. */
 static char *own_path(const char *controller, bool *is_v2)
 {
     CLEANUP(close_file) FILE *file = fopen("/proc/self/cgroup", "re");
     char *path = NULL;
-    for (struct membership each; read_membership(file, &each);) {
-        if (lists(each.controllers, controller) || (!*each.controllers && !path)) {
+    for (struct membership each; membership_read(file, &each);) {
+        if (cgroup_lists(each.controllers, controller) || (!*each.controllers && !path)) {
             free(path);
             path = copy_text(each.path);
             *is_v2 = !*each.controllers;
         }
     }
     return path;
-}
-
-/* In a container, a mount may show only the part of the hierarchy beneath its `root`. */
-static bool find_folder(const char *controller, const char *path, struct cgroup_home *home)
-{
-    CLEANUP(close_file) FILE *file = fopen("/proc/self/mountinfo", "re");
-    for (char line[PATH_MAX]; file && fgets(line, sizeof line, file);) {
-        char root[1024];
-        char point[1024];
-        char type[16];
-        char options[256];
-        const char *tail = strstr(line, " - ");
-        if (!tail || sscanf(line, "%*s %*s %*s %1023s %1023s", root, point) != 2 ||
-            sscanf(tail, " - %15s %*s %255s", type, options) != 2 ||
-            strcmp(type, home->is_v2 ? "cgroup2" : "cgroup") != 0 ||
-            !(home->is_v2 || lists(options, controller)))
-            continue;
-        size_t length = root[1] ? strlen(root) : 0;
-        if (strncmp(path, root, length) == 0 && (!path[length] || path[length] == '/'))
-            return snprintf(home->folder, sizeof home->folder, "%s%s", point,
-                            path[1] ? path + length : "") < (int)sizeof home->folder;
-    }
-    return false;
 }
 
 bool cgroup_hand_down(const char *folder, const char *controller, struct status *status)
@@ -93,8 +44,10 @@ bool cgroup_hand_down(const char *folder, const char *controller, struct status 
 /* From the caller's own cgroup, which may be in the home already. */
 static bool find_home(const char *controller, const char *path, struct cgroup_home *home)
 {
-    if (!find_folder(controller, path, home))
+    struct cgroup_place place;
+    if (!cgroup_place_of_path(home->is_v2, controller, path, &place))
         return false;
+    snprintf(home->folder, sizeof home->folder, "%s", place.folder);
     char *name = strrchr(home->folder, '/');
     if (strcmp(name, LEAF) == 0)
         *name = '\0';
@@ -174,7 +127,7 @@ void cgroup_home_take(pid_t child)
     struct status status;
     bool ok = fail(&status, CODE_FAILED_PRECONDITION, "there is no cgroup %s beside the daemon's",
                    given_home());
-    for (struct membership each; read_membership(file, &each);) {
+    for (struct membership each; membership_read(file, &each);) {
         struct cgroup_home home = {.is_v2 = !*each.controllers};
         if (!find_home(strsep(&each.controllers, ","), each.path, &home) ||
             access(home.folder, F_OK) < 0)

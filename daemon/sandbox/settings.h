@@ -18,4 +18,6 @@ struct sandbox_settings {
     uint64_t cache_bytes;         /* what the domain's cache may hold; 0 for the default */
     const char *const *gpu_nodes; /* of the executor's own GPUs; with none, it gets every GPU's */
     size_t gpu_node_count;
+    uint64_t grant;     /* its serial number, or 0; a grant's cache ends with the executor */
+    const char *cgroup; /* another's folder, of version 2, that it runs beneath; or NULL */
 };

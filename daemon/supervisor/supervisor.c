@@ -19,6 +19,7 @@
 #include "daemon/supervisor/serve/connection.h"
 #include "daemon/supervisor/serve/custody.h"
 #include "daemon/supervisor/serve/drain.h"
+#include "daemon/supervisor/serve/grants.h"
 #include "daemon/supervisor/serve/probes.h"
 #include "daemon/supervisor/serve/queue.h"
 #include "daemon/supervisor/serve/reload.h"
@@ -81,6 +82,7 @@ static void stop(struct node *node)
     executors_stop_all(node, &cause);
     while (node->jobs)
         job_end(node->jobs, &cause);
+    grants_close(node);
 }
 
 static void on_signal(uv_poll_t *signals, int error, int events)

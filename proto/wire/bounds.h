@@ -27,6 +27,9 @@ enum {
     MAX_EXECUTOR_DEVICES = 16,
     MAX_WEIGHT = 10000,
     MAX_KEPT_EVENTS = 1024,
+    MAX_GRANTS = 4096,
+    MAX_GRANT_NAME = 63,
+    MAX_GRANT_SHARES = 64,
     WHOLE_DEVICE = 1000000,  /* device time is counted in millionths */
     MAX_RESOURCES = 1 << 16, /* per device of an executor */
     MAX_MODEL_METADATA = 1 << 20,

@@ -256,8 +256,8 @@ TEST(a_large_tensor_streams_through_little_memory)
 
 TEST(a_wrong_tensor_command_line_is_explained)
 {
-    check_refused(DEVCTL("tensor"), 2, "devctl tensor takes put, get, list or rm");
-    check_refused(TENSOR("dance"), 2, "devctl tensor takes put, get, list or rm");
+    check_refused(DEVCTL("tensor"), 2, "devctl tensor takes one of put, get, load, save, list, rm");
+    check_refused(TENSOR("dance"), 2, "devctl tensor takes one of put, get, load, save, list, rm");
     check_refused(TENSOR("put", "m"), 2, "usage: devctl tensor put NAME FILE");
     check_refused(TENSOR("rm", "m", "--seal"), 2, "devctl tensor rm takes no --seal");
     check_refused(DEVCTL("ps", "--device", "mock:0"), 2, "devctl ps takes no --device");

@@ -158,10 +158,16 @@ void devmux_disconnect(devmux_client *handle)
 bool client_call(devmux_client *handle, Devmux__Request *request, Devmux__Reply__BodyCase expected,
                  struct answer *answer, struct status *status)
 {
+    return client_pass(handle, request, -1, expected, answer, status);
+}
+
+bool client_pass(devmux_client *handle, Devmux__Request *request, int fd,
+                 Devmux__Reply__BodyCase expected, struct answer *answer, struct status *status)
+{
     struct link *link = NULL;
     if (!handle_enter(handle, HANDLE_CLIENT, &link, status))
         return false;
-    bool ok = link_call(link, request, -1, expected, answer, status);
+    bool ok = link_call(link, request, fd, expected, answer, status);
     link_leave(link);
     return ok;
 }

@@ -12,6 +12,10 @@ devmux_code client_connect(const devmux_connect_options *options, bool renumbers
 bool client_call(devmux_client *client, Devmux__Request *request, Devmux__Reply__BodyCase expected,
                  struct answer *answer, struct status *status);
 
+/* The same, with a descriptor. */
+bool client_pass(devmux_client *client, Devmux__Request *request, int fd,
+                 Devmux__Reply__BodyCase expected, struct answer *answer, struct status *status);
+
 /* The client will close the device when it disconnects. */
 bool client_adopt(devmux_client *client, devmux_device *device, struct status *status);
 

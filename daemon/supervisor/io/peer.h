@@ -31,7 +31,7 @@ struct peer {
     uv_poll_t poll;
     uv_timer_t retry; /* while the channel has a shortage */
     int open_handles;
-    uint64_t sender; /* for the closer: a job's uid, or a number above those for a child */
+    uint64_t sender; /* for the closer: a job's principal, or a number of a child's own */
     const struct peer_type *type;
     struct channel channel;
     int events; /* that it is polled for */

@@ -15,8 +15,10 @@
 #include "daemon/supervisor/sharing/listeners.h"
 #include "daemon/supervisor/sharing/memory_use.h"
 #include "daemon/supervisor/sharing/quotas.h"
+#include "daemon/supervisor/sharing/shelves.h"
 #include "daemon/supervisor/sharing/swapping.h"
 #include "daemon/supervisor/state/admission.h"
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/records.h"
 #include "daemon/supervisor/state/usage_query.h"
 #include "proto/base/clock.h"
@@ -58,6 +60,9 @@ static void on_ended(void *owner, const struct status *cause)
     quotas_forget(executor);
     inquiries_forget(executor);
     leases_settle(executor);
+    /* It may have sealed a tensor on its way out. */
+    if (domain_is_dissolved(executor->node, executor->key.domain))
+        shelves_forget_domain(executor->node, executor->key.domain);
     usage_queries_cancel(executor->node, executor);
     usage_queries_hear(executor, 0);
     DL_DELETE(executor->node->executors, executor);
@@ -268,6 +273,32 @@ void executor_stop(struct cached_executor *executor, const struct status *cause)
         child_stop(executor->child, cause);
     else
         on_ended(executor, cause);
+}
+
+void executor_discard(struct cached_executor *executor, const struct status *cause)
+{
+    journal_touch(&executor->item);
+    executor->discarded = UINT32_MAX;
+    executor->leaves_spare = false;
+    executor_stop(executor, cause);
+}
+
+void executors_dissolve_domain(struct node *node, const char *domain, struct usage_query *query,
+                               const struct status *cause)
+{
+    struct cached_executor *executor = NULL;
+    struct cached_executor *next = NULL;
+    shelves_forget_domain(node, domain);
+    DL_FOREACH_SAFE(node->executors, executor, next) {
+        if (strcmp(executor->key.domain, domain) != 0)
+            continue;
+        bool is_awaited = query && executor->child;
+        if (is_awaited)
+            executor->shutdown_id = usage_query_id(query);
+        executor_discard(executor, cause);
+        if (is_awaited)
+            usage_query_ask(query, executor, false);
+    }
 }
 
 void executors_stop_all(struct node *node, const struct status *cause)

@@ -21,6 +21,13 @@ bool executor_retire(struct cached_executor *executor, const struct status *caus
 void executor_stop(struct cached_executor *executor, const struct status *cause);
 void executors_stop_all(struct node *node, const struct status *cause);
 
+/* As executor_stop, and nothing takes its place. */
+void executor_discard(struct cached_executor *executor, const struct status *cause);
+
+/* Discards its executors and sealed tensors. Unless `query` is NULL, that waits for their end. */
+void executors_dissolve_domain(struct node *node, const char *domain, struct usage_query *query,
+                               const struct status *cause);
+
 extern const struct record_kind executor_kind;
 
 /* Watches the executors that have been restored, and takes up what they were waiting for. */

@@ -11,6 +11,7 @@
 #include "daemon/supervisor/sharing/memory_use.h"
 #include "daemon/supervisor/state/catalogue.h"
 #include "daemon/supervisor/state/events.h"
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/records.h"
 #include "daemon/supervisor/state/unsealed_names.h"
 #include "proto/base/heap.h"
@@ -191,9 +192,9 @@ static void report_loss(struct cached_executor *executor, size_t index, const st
                                                        : LOG_LEVEL_NOTICE,
               (struct log_subject){device}, "domain %s%s%s: %s", key->domain,
               *key->group ? ", group " : "", key->group, account.message);
-    if (node->stopping)
+    if (node->stopping || domain_is_dissolved(node, key->domain))
         return;
-    events_note_owner(node, device, executor->last_user, &account);
+    events_note_owner(node, device, key->domain, executor->last_user, &account);
     keep_loss(executor, key->devices[index], &account);
 }
 

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <utlist.h>
 
+#include "daemon/supervisor/io/closer.h"
 #include "daemon/supervisor/life/job_attachment.h"
 #include "daemon/supervisor/sharing/listeners.h"
 #include "daemon/supervisor/state/events.h"
@@ -44,6 +45,9 @@ void job_end(struct job *job, const struct status *cause)
     job->node->job_count--;
     if ((job->reservation || job->wish) && !job->node->stopping)
         uv_async_send(&job->node->queue.wake);
+    if (job->offered_socket >= 0)
+        closer_take(take_fd(&job->offered_socket), job->peer.sender);
+    job->grant = NULL;
     peer_close(&job->peer);
     journal_remove(&job->item);
     if (job->exit_watch && job->exit_watch->pidfd >= 0)

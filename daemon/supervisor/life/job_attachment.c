@@ -120,7 +120,8 @@ static void send_terms(const struct job_attachment *attachment, bool is_new)
     Devmux__Terms terms = DEVMUX__TERMS__INIT;
     terms.attachment = attachment->id;
     terms.job_name = name;
-    terms.user = attachment->credentials.uid;
+    /* An executor has either users or one grant, so half of the number tells them apart. */
+    terms.user = (uint32_t)attachment->principal;
     terms.priority = attachment->terms.priority;
     terms.weight = attachment->terms.weight;
     terms.kernel_time_ns = attachment->allowance.kernel_time_ns;
@@ -201,7 +202,7 @@ static void hang_up(struct job_attachment *attachment, const struct status *caus
     channel_init(&channel, take_fd(&attachment->fd), 0, 0);
     if (cause)
         channel_say_goodbye(&channel, cause);
-    closer_take_socket(take_fd(&channel.fd), attachment->credentials.uid);
+    closer_take_socket(take_fd(&channel.fd), attachment->principal);
     channel_close(&channel);
 }
 

@@ -18,7 +18,7 @@ static void free_all(struct reservation **list)
     }
 }
 
-static bool is_listed(const struct reservation *list, uid_t user,
+static bool is_listed(const struct reservation *list, principal_id user,
                       const struct physical_device *device)
 {
     while (list && !(list->holder.user == user && list->device->physical == device))
@@ -49,8 +49,8 @@ static bool list_for_device(const struct node *node, const struct policy *policy
                            format_size(left).text, format_size(device->info->memory_bytes).text);
         left -= allowance.reserve;
         struct reservation *made = NEW(struct reservation);
-        *made =
-            (struct reservation){.holder = {user}, .device = device, .bytes = allowance.reserve};
+        *made = (struct reservation){
+            .holder = {user}, .device = device, .bytes = allowance.reserve, .uid = user};
         memcpy(made->domain, allowance.domain, sizeof made->domain);
         DL_APPEND(*list, made);
     }
@@ -73,7 +73,7 @@ bool reservations_follow_policy(struct node *node, const struct policy *policy,
     struct reservation *next = NULL;
     DL_FOREACH(list, each)
         ledger_reserve_for_user(&each->device->physical->ledger, each->device->info->memory_bytes,
-                                each->holder.user, each->bytes);
+                                each->uid, each->bytes);
     DL_FOREACH_SAFE(node->reservations, each, next) {
         if (each->holder.command)
             continue;
@@ -129,7 +129,7 @@ const struct record_kind reservation_kind = {RECORD(RESERVATION), archive_reserv
 /* Users who share a domain share executors, but for those with a reservation to protect. */
 void reservations_join(struct job *job, const struct budgets *budgets, struct executor_key *key)
 {
-    uid_t user = job->credentials.uid;
+    principal_id user = job->principal;
     const struct reservation *commands = reservation_of_budgets(job->node, user, budgets);
     bool is_apart = commands || !job->allowance.shares_domain;
     for (size_t i = 0; i < key->device_count; i++) {
@@ -149,7 +149,7 @@ static bool is_in_force(const struct node *node, const struct reservation *reser
 {
     struct holder holder = reservation->holder;
     for (const struct job *job = node->jobs; job; job = job->next)
-        if (holders_equal(holder, (struct holder){job->credentials.uid, job->reservation}))
+        if (holders_equal(holder, (struct holder){job->principal, job->reservation}))
             return true;
     for (const struct reservation *inner = reservation->next; inner; inner = inner->next)
         if (holders_equal(holder, (struct holder){inner->holder.user, inner->outer}))
@@ -167,13 +167,9 @@ static void end(struct node *node, struct reservation *reservation)
                                         "its command's reservation has ended"};
     struct cached_executor *each = NULL;
     struct cached_executor *next = NULL;
-    DL_FOREACH_SAFE(node->executors, each, next) {
-        if (!holders_equal(reservation->holder, each->key.holder))
-            continue;
-        each->discarded = UINT32_MAX;
-        each->leaves_spare = false;
-        executor_stop(each, &cause);
-    }
+    DL_FOREACH_SAFE(node->executors, each, next)
+        if (holders_equal(reservation->holder, each->key.holder))
+            executor_discard(each, &cause);
     ledger_release(&reservation->device->physical->ledger, reservation->holder);
     DL_DELETE(node->reservations, reservation);
     journal_remove(&reservation->item);

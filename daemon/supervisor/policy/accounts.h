@@ -10,6 +10,7 @@ struct identity {
     uid_t uid;
     gid_t *groups; /* the primary one too */
     size_t group_count;
+    bool has_grant;
 };
 
 bool account_find_user(const char *name, id_t *uid, struct status *status);

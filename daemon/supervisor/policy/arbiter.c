@@ -35,7 +35,7 @@ enum {
  */
 struct shared_cap {
     struct shared_cap *prev, *next;
-    uint32_t user;
+    uint64_t user;
     uint64_t budget; /* 0 for the user's own */
     size_t tenants;
     struct debt debt;

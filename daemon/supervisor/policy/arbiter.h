@@ -31,7 +31,8 @@ struct executor_device {
 };
 
 struct tenant_terms {
-    uint32_t user, weight;
+    uint64_t user;
+    uint32_t weight;
     Devmux__Priority priority;
     uint32_t job_cap, user_cap;    /* in millionths of the time; 0 for none */
     const struct budgets *budgets; /* or NULL; read only as it joins */

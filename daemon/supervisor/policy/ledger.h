@@ -10,7 +10,8 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+
+#include "daemon/supervisor/policy/principal.h"
 
 enum {
     SPARE_GRANULE = 2 << 20,         /* what is granted beyond the need comes in these */
@@ -19,8 +20,8 @@ enum {
 
 /* Whose reservations some memory comes from. */
 struct holder {
-    uid_t user;       /* or NO_USER */
-    uint64_t command; /* the id of a budget of that user's, or 0 */
+    principal_id user; /* or NO_USER */
+    uint64_t command;  /* the id of a budget of that user's, or 0 */
 };
 
 #define NO_USER ((uid_t)-1)

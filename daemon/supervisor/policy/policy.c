@@ -139,6 +139,8 @@ static bool apply(struct allowance *allowance, const char *key, const char *valu
         return set_devices(allowance, value, status);
     if (strcmp(key, "require_device_node") == 0)
         return parse_switch(value, &allowance->must_open_node, status);
+    if (strcmp(key, "require_grant") == 0)
+        return parse_switch(value, &allowance->needs_grant, status);
     if (strcmp(key, "see_all_jobs") == 0)
         return parse_switch(value, &allowance->sees_all_jobs, status);
     if (strcmp(key, "domain") == 0)
@@ -151,7 +153,7 @@ static bool apply(struct allowance *allowance, const char *key, const char *valu
     if (strcmp(key, "device_time") == 0)
         return parse_device_time(is_none ? "100%" : value, &allowance->device_time, status);
     return invalid(status, "no such key; the policy has allow, devices, require_device_node, "
-                           "see_all_jobs, domain, priority, weight, device_time, "
+                           "require_grant, see_all_jobs, domain, priority, weight, device_time, "
                            "kernel_time, memory, job_memory, reserve, max_reserve, pinned_memory, "
                            "job_pinned_memory, jobs and executors");
 }
@@ -285,21 +287,24 @@ static bool is_for(const struct rule *rule, const struct policy_device *device)
 static struct allowance defaults_for(const struct policy *policy, const struct identity *identity,
                                      uid_t owner, uint64_t capacity)
 {
-    for (size_t i = 0; i < policy->rule_count; i++)
-        if (!policy->rules[i].devices && concerns(&policy->rules[i], identity))
-            return (struct allowance){.admitted = true,
-                                      .priority = DEVMUX__PRIORITY__PRIORITY_NORMAL,
-                                      .weight = 1,
-                                      .most_weight = 1,
-                                      .kernel_time_ns =
-                                          identity->uid == owner ? 0 : DEFAULT_KERNEL_TIME,
-                                      .auto_memory = true,
-                                      .auto_pinned = true,
-                                      .jobs = DEFAULT_JOBS,
-                                      .executors = DEFAULT_EXECUTORS,
-                                      .max_reserve = capacity / 2,
-                                      .auto_reserve = true,
-                                      .capacity = capacity};
+    bool is_known = identity->has_grant;
+    for (size_t i = 0; i < policy->rule_count && !is_known; i++)
+        is_known = !policy->rules[i].devices && concerns(&policy->rules[i], identity);
+    if (is_known)
+        return (struct allowance){.admitted = true,
+                                  .priority = DEVMUX__PRIORITY__PRIORITY_NORMAL,
+                                  .weight = 1,
+                                  .most_weight = 1,
+                                  .kernel_time_ns = identity->uid == owner && !identity->has_grant
+                                                        ? 0
+                                                        : DEFAULT_KERNEL_TIME,
+                                  .auto_memory = true,
+                                  .auto_pinned = true,
+                                  .jobs = DEFAULT_JOBS,
+                                  .executors = DEFAULT_EXECUTORS,
+                                  .max_reserve = capacity / 2,
+                                  .auto_reserve = true,
+                                  .capacity = capacity};
     return (struct allowance){.admitted = identity->uid == owner,
                               .priority = DEVMUX__PRIORITY__PRIORITY_HIGH,
                               .weight = 1,

@@ -37,6 +37,7 @@ struct allowance {
     bool admitted;
     char devices[MAX_DEVICE_LIST + 1]; /* platforms and names, with commas; empty for all */
     bool must_open_node; /* it gets a device only if it can open the device's node itself */
+    bool needs_grant;    /* it gets no device without one */
     bool sees_all_jobs;  /* in the list of jobs, and with no power over them */
     char domain[MAX_DOMAIN_NAME + sizeof "named-"];
     bool shares_domain;        /* it is a named one, and not the user's own */
@@ -84,7 +85,8 @@ bool policy_is_plausible(const char *key, const char *value, struct status *doub
 
 /*
  * [default] first, then the groups in the file's order, then the user: the last value wins. A user
- * needs a section to be admitted, but the daemon's `owner` without one may ask for anything.
+ * needs a section or a grant to be admitted, but the daemon's `owner` with neither may ask for
+ * anything.
  *
  * Of each of the three kinds, the sections for the `device` come after the others. Without a
  * device, what depends on one means nothing.

@@ -9,6 +9,7 @@
 #include "daemon/supervisor/life/reservations.h"
 #include "daemon/supervisor/serve/connection.h"
 #include "daemon/supervisor/serve/drain.h"
+#include "daemon/supervisor/serve/grants.h"
 #include "daemon/supervisor/serve/overview.h"
 #include "daemon/supervisor/serve/reload.h"
 #include "daemon/supervisor/serve/shutdown.h"
@@ -38,10 +39,10 @@ static const struct record_kind call_kind = {RECORD(CALL), .restore = restore_ca
 
 /* Each comes after those that it links to, and reservations before all that holds memory. */
 static const struct record_kind *const kinds[] = {
-    &node_kind,     &device_kind, &exit_watch_kind,    &reservation_kind,
-    &executor_kind, &job_kind,    &attachment_kind,    &call_kind,
-    &slab_kind,     &shelf_kind,  &sealed_tensor_kind, &unsealed_name_kind,
-    &claim_kind,    &loss_kind,   &crashes_kind,       &event_kind,
+    &node_kind,     &device_kind,        &exit_watch_kind,    &reservation_kind, &grant_kind,
+    &executor_kind, &job_kind,           &attachment_kind,    &call_kind,        &slab_kind,
+    &shelf_kind,    &sealed_tensor_kind, &unsealed_name_kind, &claim_kind,       &loss_kind,
+    &crashes_kind,  &event_kind,
 };
 
 static bool restore_kind(struct node *node, struct saved_state *state,
@@ -77,6 +78,7 @@ void adoption_resume(struct node *node)
     executors_resume(node);
     slabs_resume(node);
     reload_revise_jobs(node);
+    grants_resume(node);
     drains_resume(node);
     swapping_review(node);
     uv_async_send(&node->trials.wake);

@@ -76,7 +76,7 @@ static bool check_count(const struct job *job, struct status *status)
          executor = executor->next) {
         for (const struct job_attachment *each = executor->attachments; each; each = each->next) {
             own += each->job == job;
-            users += each->credentials.uid == job->credentials.uid;
+            users += each->principal == job->principal;
         }
     }
     if (own >= MAX_JOB_ATTACHMENTS)
@@ -138,6 +138,7 @@ static bool attach(struct job *job, uint64_t call, const Devmux__Attach *wanted,
     attachment->credentials = job->credentials;
     attachment->exit_watch = exit_watch_hold(job->exit_watch);
     attachment->process = job->process;
+    attachment->principal = job->principal;
     attachment->budgets = budgets;
     attachment->requested = requested;
     swap_join(&attachment->residence.swap, clock_now());

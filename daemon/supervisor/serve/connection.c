@@ -7,6 +7,7 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/life/job.h"
+#include "daemon/supervisor/serve/grant_requests.h"
 #include "daemon/supervisor/serve/requests.h"
 #include "daemon/supervisor/sharing/listeners.h"
 #include "daemon/supervisor/state/admission.h"
@@ -86,6 +87,7 @@ static void on_descriptor(struct peer *peer, int fd)
 {
     struct job *job = (struct job *)peer;
     selection_prove(&job->selection, &job->node->inventory, fd);
+    grant_requests_note_descriptor(job, fd);
 }
 
 static bool may_lag(struct peer *peer)
@@ -172,6 +174,8 @@ static struct job *enlist(struct node *node)
     struct job *job = NEW(struct job);
     job->node = node;
     job->open_handles = 1;
+    job->offered_socket = -1;
+    job->principal = NO_USER;
     DL_APPEND(node->jobs, job);
     node->job_count++;
     return job;
@@ -199,14 +203,13 @@ static struct journal_item *restore_job(struct archive *archive, void *node)
 
 const struct record_kind job_kind = {RECORD(JOB), archive_job, restore_job, .is_precious = true};
 
-void connection_accept(struct node *node, int fd, bool by_admin_socket)
+void connection_accept(struct node *node, int fd, struct entrance entrance)
 {
     struct job *job = enlist(node);
     peer_open(&job->peer, &job_peer, &node->loop, fd);
 
     struct status status;
-    bool admitted =
-        admission_check(job, by_admin_socket, &status) && user_limits_check_job(job, &status);
+    bool admitted = admission_check(job, entrance, &status) && user_limits_check_job(job, &status);
     read_command(job);
     if (!admitted) {
         turn_away(job, &status);

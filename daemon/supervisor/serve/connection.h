@@ -1,10 +1,10 @@
 /* A job's connection to the supervisor. */
 #pragma once
 
-#include "daemon/supervisor/state/node.h"
+#include "daemon/supervisor/state/admission.h"
 
 /* Takes `fd`. */
-void connection_accept(struct node *node, int fd, bool by_admin_socket);
+void connection_accept(struct node *node, int fd, struct entrance entrance);
 
 /* The probes have ended: answers the requests that have waited for that, and from now on all. */
 void connections_start_serving(struct node *node);

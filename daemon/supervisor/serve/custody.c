@@ -9,6 +9,7 @@
 #include "daemon/supervisor/life/reservations.h"
 #include "daemon/supervisor/serve/adoption.h"
 #include "daemon/supervisor/serve/connection.h"
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/node_record.h"
 #include "proto/base/heap.h"
 
@@ -80,6 +81,8 @@ static void take_leftovers(struct custody *custody)
 {
     const struct listen_sockets *sockets = &custody->sockets;
     bool was_accepting = saved_state_find(&custody->saved, custody->saved.suspect, RECORD(NODE));
+    const struct saved_record *granted =
+        saved_state_find(&custody->saved, custody->saved.suspect, RECORD(GRANT));
     for (size_t i = 0; i < custody->saved.fd_count; i++) {
         int fd = custody->saved.fds[i];
         size_t on = 0;
@@ -87,7 +90,11 @@ static void take_leftovers(struct custody *custody)
                !socket_is_accepted(fd, sockets->each[on].file.path))
             on++;
         if (was_accepting && fd >= 0 && on < sockets->count)
-            connection_accept(custody->node, fd, sockets->each[on].is_admin);
+            connection_accept(custody->node, fd, (struct entrance){.is_admin = on > 0});
+        else if (granted && fd >= 0 && socket_is_accepted(fd, NULL))
+            connection_accept(
+                custody->node, fd,
+                (struct entrance){.grant = CONTAINER_OF(granted->restored, struct grant, item)});
         else if (custody->note.is_there) /* it left none of a peer's, which could be slow */
             closer_take_own(fd);
         else

@@ -20,7 +20,7 @@
 static bool is_meant(const struct job *job, const struct job *asker, uint32_t pid)
 {
     return job != asker && pid && job->credentials.pid == (pid_t)pid &&
-           admission_may_manage(asker, job->credentials.uid);
+           admission_may_manage(asker, job->principal);
 }
 
 static bool check_found(const struct job *asker, uint32_t pid, struct status *status)
@@ -41,7 +41,7 @@ static bool clear_work(const struct job *asker, uint32_t pid)
          executor = executor->next) {
         for (const struct job_attachment *each = executor->attachments; each; each = each->next) {
             if (!each->ending || !pid || each->credentials.pid != (pid_t)pid ||
-                !admission_may_manage(asker, each->credentials.uid))
+                !admission_may_manage(asker, each->principal))
                 continue;
             executor_clear_work(executor, each);
             found = true;
@@ -53,7 +53,7 @@ static bool clear_work(const struct job *asker, uint32_t pid)
 /* Whether the job keeps in force a reservation that process `pid` made, or one within that. */
 static bool is_reserved_by(const struct job *job, const struct job *asker, uint32_t pid)
 {
-    struct holder holder = {job->credentials.uid, job->reservation};
+    struct holder holder = {job->principal, job->reservation};
     if (job == asker || !pid || !holder.command || !admission_may_manage(asker, holder.user))
         return false;
     const struct reservation *each = reservation_find(job->node, holder, NULL);

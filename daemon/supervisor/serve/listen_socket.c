@@ -1,61 +1,12 @@
-/* Accepting connections. The supervisor's loop. */
+/* Making, inheriting and removing the daemon's two sockets. The supervisor's loop. */
 #include "daemon/supervisor/serve/listen_socket.h"
 
-#include <errno.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/log.h"
-#include "daemon/supervisor/io/peer.h"
-#include "daemon/supervisor/serve/connection.h"
+#include "daemon/supervisor/serve/acceptor.h"
 #include "proto/wire/address.h"
 #include "proto/wire/channel.h"
-
-enum {
-    ACCEPTS_PER_TURN = 64,
-    ACCEPT_PAUSE_MS = 100,
-};
-
-static void on_connection(uv_poll_t *poll, int error, int events);
-
-static void resume(uv_timer_t *pause)
-{
-    uv_poll_start(&CONTAINER_OF(pause, struct listen_socket, pause)->poll, UV_READABLE,
-                  on_connection);
-}
-
-/*
- * Returns an errno, or 0. A supervisor that dies here leaves a connection that no record names. It
- * says so in the journal, at a time when it has no other such socket that a peer could have sent.
- */
-static int accept_one(const struct listen_socket *listening, struct node *node)
-{
-    peers_settle();
-    journal_suspect(&node->item);
-    int fd = accept4(listening->file.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    int error = fd < 0 ? errno : 0;
-    if (fd >= 0)
-        connection_accept(node, fd, listening->is_admin);
-    journal_commit();
-    journal_suspect(NULL);
-    return error;
-}
-
-static void on_connection(uv_poll_t *poll, int error, int events)
-{
-    (void)error;
-    (void)events;
-    struct listen_socket *listening = CONTAINER_OF(poll, struct listen_socket, poll);
-    int failure = 0;
-    for (int i = 0; i < ACCEPTS_PER_TURN && !failure; i++)
-        failure = accept_one(listening, poll->loop->data);
-    /* Without descriptors the socket stays readable, and the loop would spin. */
-    if (failure && failure != EAGAIN && failure != ECONNABORTED) {
-        log_error("cannot accept a job: %s", strerror(failure));
-        uv_poll_stop(poll);
-        uv_timer_start(&listening->pause, resume, ACCEPT_PAUSE_MS, 0);
-    }
-}
 
 /* The policy decides who is served, so the first socket is anyone's, unless a unit says how. */
 static bool open_to_users(struct listen_sockets *sockets, const struct multi_user *mode,
@@ -146,13 +97,9 @@ bool listen_sockets_open(struct listen_sockets *sockets, struct node *node, cons
         remove_sockets(sockets);
         return false;
     }
-    for (struct listen_socket *listening = sockets->each;
-         listening < sockets->each + sockets->count; listening++) {
-        listening->is_admin = listening != sockets->each;
-        uv_poll_init(&node->loop, &listening->poll, listening->file.fd);
-        uv_timer_init(&node->loop, &listening->pause);
-        resume(&listening->pause);
-    }
+    for (size_t i = 0; i < sockets->count; i++)
+        sockets->each[i].acceptor =
+            acceptor_start(node, sockets->each[i].file.fd, (struct entrance){.is_admin = i > 0});
     return true;
 }
 
@@ -174,9 +121,7 @@ void listen_sockets_refuse(struct listen_sockets *sockets, const struct status *
 
 void listen_sockets_close(struct listen_sockets *sockets)
 {
-    for (size_t i = 0; i < sockets->count; i++) {
-        uv_close((uv_handle_t *)&sockets->each[i].poll, NULL);
-        uv_close((uv_handle_t *)&sockets->each[i].pause, NULL);
-    }
+    for (size_t i = 0; i < sockets->count; i++)
+        acceptor_stop(sockets->each[i].acceptor);
     remove_sockets(sockets);
 }

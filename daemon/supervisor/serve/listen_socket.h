@@ -7,9 +7,7 @@
 struct listen_sockets {
     struct listen_socket {
         struct socket_file file;
-        uv_poll_t poll;
-        uv_timer_t pause; /* after a failure to accept */
-        bool is_admin;
+        struct acceptor *acceptor;
     } each[2]; /* the jobs', then in multi-user mode the administrators' */
     size_t count;
 };

@@ -7,6 +7,7 @@
 #include "daemon/supervisor/serve/queue.h"
 #include "daemon/supervisor/sharing/residences.h"
 #include "daemon/supervisor/state/admission.h"
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/records.h"
 #include "daemon/supervisor/state/reservation_record.h"
 #include "daemon/supervisor/state/totals.h"
@@ -41,6 +42,8 @@ static Devmux__Job *describe_job(struct job_attachment *attachment, size_t index
     entry->attachment = attachment->id;
     entry->device = executor->key.devices[index]->info->id;
     entry->group = executor->key.group;
+    if (attachment->job && attachment->job->grant)
+        entry->grant = attachment->job->grant->name;
     entry->is_private = executor->key.is_private;
     entry->executor_pid = (uint32_t)child_pid(executor->child);
     entry->release = (char *)child_release(executor->child);
@@ -101,15 +104,15 @@ static void add_attachment(Devmux__JobList *list, const struct job *asker,
         user->queued_commands += MIN(tenant->usage.queued_commands, UINT32_MAX);
         user->busy = MIN(user->busy + tenant_busy_share(tenant), WHOLE_DEVICE);
         user->stale |= is_stale(attachment, query_id);
-        if (list->has_all_jobs || admission_may_manage(asker, attachment->credentials.uid))
+        if (list->has_all_jobs || admission_may_manage(asker, attachment->principal))
             APPEND(list->jobs, list->n_jobs) = describe_job(attachment, i, query_id);
     }
 }
 
-static void add_reservation(Devmux__JobList *list, const struct job *asker,
+static void add_reservation(Devmux__JobList *list, const struct job *asker, principal_id owner,
                             Devmux__Reservation entry)
 {
-    if (list->has_all_jobs || admission_may_manage(asker, entry.uid))
+    if (list->has_all_jobs || admission_may_manage(asker, owner))
         *(APPEND(list->reservations, list->n_reservations) = NEW(Devmux__Reservation)) = entry;
 }
 
@@ -117,12 +120,12 @@ static void add_reservations(Devmux__JobList *list, const struct job *asker)
 {
     const struct node *node = asker->node;
     for (const struct reservation *each = node->reservations; each; each = each->next)
-        add_reservation(list, asker, reservation_describe(each));
+        add_reservation(list, asker, each->holder.user, reservation_describe(each));
     size_t count = 0;
     AUTO_FREE struct job **waiting = queue_list(node, &count);
     for (size_t i = 0; i < count; i++) {
         const struct reservation_wish *wish = waiting[i]->wish;
-        add_reservation(list, asker, reservation_wish_describe(wish));
+        add_reservation(list, asker, wish->wanted.holder.user, reservation_wish_describe(wish));
         for (size_t j = 0; j < wish->device_count; j++)
             list->devices[wish->devices[j] - node->inventory.devices]->waiting++;
     }

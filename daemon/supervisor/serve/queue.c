@@ -287,9 +287,10 @@ static struct reservation_wish *make_wish(struct job *job, const Devmux__Reserve
         return NULL;
     struct reservation_wish *wish = must(malloc(sizeof *wish + count * sizeof(void *)));
     *wish = (struct reservation_wish){
-        .wanted = {.holder = {job->credentials.uid, budgets->items[budgets->count - 1].id},
+        .wanted = {.holder = {job->principal, budgets->items[budgets->count - 1].id},
                    .budgets = *budgets,
                    .pid = job->credentials.pid,
+                   .uid = job->credentials.uid,
                    .priority = asked->priority},
         .size = {asked->bytes, asked->share},
         .arrival = ++job->node->last_id,
@@ -309,7 +310,7 @@ bool queue_serve(struct job *job, const Devmux__Request *request, struct status 
         return false;
     if (!budgets.count)
         return invalid(status, "a reservation belongs to a budget");
-    struct holder holder = {job->credentials.uid, budgets.items[budgets.count - 1].id};
+    struct holder holder = {job->principal, budgets.items[budgets.count - 1].id};
     if ((job->reservation && job->reservation != holder.command) ||
         (job->wish && (job->wish->call || !holders_equal(job->wish->wanted.holder, holder))))
         return invalid(status, "a connection asks for one reservation");

@@ -3,6 +3,7 @@
 
 #include "daemon/supervisor/serve/attach.h"
 #include "daemon/supervisor/serve/drain.h"
+#include "daemon/supervisor/serve/grant_requests.h"
 #include "daemon/supervisor/serve/job_control.h"
 #include "daemon/supervisor/serve/overview.h"
 #include "daemon/supervisor/serve/queue.h"
@@ -145,6 +146,9 @@ static handler *const handlers[] = {
     [DEVMUX__REQUEST__BODY_PROVE] = on_prove,
     [DEVMUX__REQUEST__BODY_RESERVE] = queue_serve,
     [DEVMUX__REQUEST__BODY_UPGRADE] = upgrade_serve,
+    [DEVMUX__REQUEST__BODY_ADD_GRANT] = grant_requests_add,
+    [DEVMUX__REQUEST__BODY_LIST_GRANTS] = grant_requests_list,
+    [DEVMUX__REQUEST__BODY_REMOVE_GRANT] = grant_requests_remove,
     [DEVMUX__REQUEST__BODY_EXITING] = on_exiting,
 };
 
@@ -153,8 +157,10 @@ bool requests_dispatch(struct job *job, const Devmux__Request *request, const st
 {
     size_t body = request->body_case;
     handler *handle = body < LENGTH(handlers) ? handlers[body] : NULL;
+    bool has_fd =
+        handle == on_prove || (handle == grant_requests_add && request->add_grant->brings_socket);
     /* An unknown request may be a later release's: as a call, it can be told so. */
-    struct envelope envelope = {true, handle ? handle == on_prove : (uint8_t)frame->fd_count};
+    struct envelope envelope = {true, handle ? has_fd : (uint8_t)frame->fd_count};
     if (!envelope_check(request, frame, envelope, job->greeted, status))
         return false;
     if (job->open_calls == MAX_CALLS)

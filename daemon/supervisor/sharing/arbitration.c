@@ -63,12 +63,9 @@ static void join(struct job_attachment *attachment)
 {
     struct cached_executor *executor = attachment->executor;
     const struct terms *terms = &attachment->terms;
-    struct tenant_terms tenant_terms = {attachment->credentials.uid,
-                                        terms->weight,
-                                        terms->priority,
-                                        terms->job_cap,
-                                        terms->user_cap,
-                                        &attachment->budgets};
+    struct tenant_terms tenant_terms = {attachment->principal, terms->weight,
+                                        terms->priority,       terms->job_cap,
+                                        terms->user_cap,       &attachment->budgets};
     for (size_t i = 0; i < executor->key.device_count; i++) {
         struct arbiter_tenant *tenant = &attachment->tenants[i].tenant;
         executor->executor_devices[i].executor = executor;

@@ -16,12 +16,12 @@
 struct leftover {
     struct leftover *prev, *next;
     uint64_t attachment;
-    uid_t user;
+    principal_id user;
     struct budgets budgets;
     uint64_t bytes[MAX_EXECUTOR_DEVICES];
 };
 
-static bool is_budget_of(struct quota_scope scope, uid_t user, const struct budgets *budgets)
+static bool is_budget_of(struct quota_scope scope, principal_id user, const struct budgets *budgets)
 {
     return scope.kind == SCOPE_BUDGET && user == scope.user && budgets_find(budgets, scope.budget);
 }
@@ -32,9 +32,9 @@ static bool includes(struct quota_scope scope, const struct job_attachment *atta
     case SCOPE_PROCESS:
         return scope.member && attachment->process == scope.member->process;
     case SCOPE_BUDGET:
-        return is_budget_of(scope, attachment->credentials.uid, &attachment->budgets);
+        return is_budget_of(scope, attachment->principal, &attachment->budgets);
     case SCOPE_USER:
-        return attachment->credentials.uid == scope.user;
+        return attachment->principal == scope.user;
     default:
         return true;
     }
@@ -161,7 +161,7 @@ void memory_use_keep_leftover(const struct job_attachment *attachment)
         return;
     struct leftover *leftover = NEW(struct leftover);
     *leftover = (struct leftover){.attachment = attachment->id,
-                                  .user = attachment->credentials.uid,
+                                  .user = attachment->principal,
                                   .budgets = attachment->budgets};
     for (size_t i = 0; i < attachment->executor->key.device_count; i++)
         leftover->bytes[i] = attachment->tenants[i].charged[false];

@@ -10,7 +10,7 @@
 struct quota_scope {
     const struct node *node;
     const char *domain;
-    uid_t user;
+    principal_id user;
     const struct job_attachment *member; /* NULL for a command that has yet to start */
     enum {
         SCOPE_PROCESS,

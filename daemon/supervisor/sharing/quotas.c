@@ -45,7 +45,7 @@ static bool check_limit(struct need need, struct quota_scope scope, const char *
     scope.member = need.attachment;
     scope.node = scope.member->executor->node;
     scope.domain = scope.member->executor->key.domain;
-    scope.user = scope.member->credentials.uid;
+    scope.user = scope.member->principal;
     if (!limit || (need.is_context && memory_use_covers_executor(scope)))
         return true;
     uint64_t used = memory_use_of(scope, need.device);

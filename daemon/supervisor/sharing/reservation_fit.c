@@ -158,11 +158,12 @@ enum fit reservation_fit(const struct job *job, const struct reservation *wanted
     Devmux__Wishes requested = DEVMUX__WISHES__INIT;
     requested.priority = job->wish->wanted.priority;
     if (!allowance.admitted || !inventory_allows(&node->inventory, &allowance, wanted->device)) {
-        (void)refuse(why, CODE_PERMISSION_DENIED, "the policy does not give it to uid %u",
-                     wanted->holder.user);
+        (void)refuse(why, CODE_PERMISSION_DENIED, "the policy does not give it to %s",
+                     principal_name(job).text);
         return FITS_NEVER;
     }
-    if (!deadline_check_attach(node, &wanted->device, 1, why) ||
+    if (!admission_may_use_devices(job, why) ||
+        !deadline_check_attach(node, &wanted->device, 1, why) ||
         !allowance_check(&allowance, &requested, why))
         return FITS_NEVER;
 

@@ -295,23 +295,35 @@ void shelves_discard(struct node *node, const struct node_device *device, uint64
             continue;
         uid_t owner = shelf->containers->tensors->described->owner;
         struct status account = discard(node, shelf, cause->message);
-        events_note_owner(node, device->info->id, owner, &account);
+        events_note_owner(node, device->info->id, shelf->key.domain, owner, &account);
         shelf->loss = copy_text(account.message);
         shelf->shutdown_id = shutdown_id;
         journal_touch(&shelf->item);
     }
 }
 
+static void forget(struct node *node, struct shelf *shelf, const char *cause)
+{
+    if (shelf->containers)
+        discard(node, shelf, cause);
+    free(shelf->loss);
+    shelf->loss = NULL;
+    drop_if_empty(node, shelf);
+}
+
+void shelves_forget_domain(struct node *node, const char *domain)
+{
+    struct shelf *shelf = NULL;
+    struct shelf *next = NULL;
+    DL_FOREACH_SAFE(node->shelves, shelf, next)
+        if (strcmp(shelf->key.domain, domain) == 0)
+            forget(node, shelf, node->stopping ? "the daemon stopped" : "their grant was removed");
+}
+
 void shelves_clear(struct node *node)
 {
-    while (node->shelves) {
-        struct shelf *shelf = node->shelves;
-        if (shelf->containers)
-            discard(node, shelf, "the daemon stopped");
-        free(shelf->loss);
-        DL_DELETE(node->shelves, shelf);
-        free(shelf);
-    }
+    while (node->shelves)
+        forget(node, node->shelves, "the daemon stopped");
 }
 
 static void archive_shelf(struct archive *archive, struct journal_item *item)

@@ -28,6 +28,9 @@ void shelves_clean(struct node *node, const struct shelf_key *key, const char *c
 void shelves_discard(struct node *node, const struct node_device *device, uint64_t shutdown_id,
                      const struct status *cause);
 
+/* No job can be in that domain again. */
+void shelves_forget_domain(struct node *node, const char *domain);
+
 /* The daemon is ending, and its executors have. */
 void shelves_clear(struct node *node);
 

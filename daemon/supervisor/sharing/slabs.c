@@ -65,12 +65,12 @@ struct slab *slab_add(struct cached_executor *executor, const Devmux__Inquiry *i
                           .used_bytes = extent->slab_bytes,
                           .is_copied = extent->is_copied,
                           .holder = executor->key.holder,
-                          .user = executor->last_user};
+                          .user = principal_in(executor->key.domain, executor->last_user)};
     if (extent->bytes <= MAX_PACKED_BYTES)
         slab->used_bytes = MIN(slab->bytes, aligned(&key, extent->bytes));
     const struct job_attachment *payer = job_attachment_find(executor, inquiry->attachment);
     if (payer) {
-        slab->user = payer->credentials.uid;
+        slab->user = payer->principal;
         slab->process = payer->process;
         slab->budgets = payer->budgets;
     }

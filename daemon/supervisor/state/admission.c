@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "daemon/supervisor/state/grant_record.h"
 #include "proto/base/heap.h"
 
 enum {
@@ -61,7 +62,28 @@ static bool is_admitted(const struct job *job, struct status *status)
         uid == node->config->multi_user.account.uid)
         return fail(status, CODE_PERMISSION_DENIED, "uid %u is the executors' account", uid);
     return job->allowance.admitted ||
-           fail(status, CODE_PERMISSION_DENIED, "the daemon's policy does not admit uid %u", uid);
+           fail(status, CODE_PERMISSION_DENIED, "the daemon's policy does not admit uid %u%s", uid,
+                job->grant ? ", or the devices of its grant have left the node" : "");
+}
+
+bool admission_may_use_devices(const struct job *job, struct status *status)
+{
+    return is_admitted(job, status) &&
+           (!job->allowance.needs_grant || job->by_admin_socket ||
+            fail(status, CODE_PERMISSION_DENIED,
+                 "the policy gives devices only to a job with a grant, and process %d has none; "
+                 "ask the cluster's scheduler for a device",
+                 (int)job->credentials.pid));
+}
+
+struct principal_name principal_name(const struct job *job)
+{
+    struct principal_name name;
+    if (job->grant)
+        snprintf(name.text, sizeof name.text, "grant %s", job->grant->name);
+    else
+        snprintf(name.text, sizeof name.text, "uid %u", job->credentials.uid);
+    return name;
 }
 
 struct hardware {
@@ -96,12 +118,18 @@ struct allowance admission_allowance(const struct node *node, const struct polic
 
 struct allowance admission_allowance_on(const struct job *job, const struct node_device *device)
 {
-    return admission_allowance(job->node, job->node->policy, &job->identity, device);
+    struct allowance allowance =
+        admission_allowance(job->node, job->node->policy, &job->identity, device);
+    if (job->grant)
+        grant_apply(job->grant, device, &allowance);
+    return allowance;
 }
 
 void admission_resolve(struct job *job)
 {
+    job->identity.has_grant = job->grant;
     job->allowance = admission_allowance_on(job, NULL);
+    job->peer.sender = job->principal = principal_in(job->allowance.domain, job->credentials.uid);
 }
 
 void admission_resolve_attachment(struct job_attachment *attachment)
@@ -117,15 +145,15 @@ void admission_resolve_attachment(struct job_attachment *attachment)
     }
 }
 
-static bool is_counted(const struct job *job, uid_t user)
+static bool is_counted(const struct job *job, principal_id user)
 {
-    return job->attachments && job->credentials.uid == user;
+    return job->attachments && job->principal == user;
 }
 
 /* Against the quota, a job is a process with a device open, over however many connections. */
 static bool check_jobs(const struct job *job, struct status *status)
 {
-    uid_t user = job->credentials.uid;
+    principal_id user = job->principal;
     uint64_t count = 0;
     const struct job *each = NULL;
     DL_FOREACH(job->node->jobs, each) {
@@ -143,13 +171,13 @@ static bool check_jobs(const struct job *job, struct status *status)
     }
     return count < job->allowance.jobs ||
            fail_as(status, CODE_RESOURCE_EXHAUSTED, REASON_QUOTA,
-                   "uid %u has %" PRIu64 " job%s, and its quota (jobs) is %" PRIu64, user, count,
-                   count == 1 ? "" : "s", job->allowance.jobs);
+                   "%s has %" PRIu64 " job%s, and its quota (jobs) is %" PRIu64,
+                   principal_name(job).text, count, count == 1 ? "" : "s", job->allowance.jobs);
 }
 
 bool admission_recheck(const struct job *job, struct status *status)
 {
-    return is_admitted(job, status) && check_jobs(job, status);
+    return admission_may_use_devices(job, status) && check_jobs(job, status);
 }
 
 static bool check_room(const struct job *job, struct status *status)
@@ -157,12 +185,11 @@ static bool check_room(const struct job *job, struct status *status)
     uint64_t count = 0;
     for (const struct job *other = job->node->jobs; other && job->allowance.jobs;
          other = other->next)
-        count += other->credentials.uid == job->credentials.uid && !other->by_admin_socket;
+        count += other->principal == job->principal && !other->by_admin_socket;
     if (!job->by_admin_socket && count > job->allowance.jobs + SPARE_CONNECTIONS)
         return fail_as(status, CODE_RESOURCE_EXHAUSTED, REASON_QUOTA,
-                       "uid %u has %" PRIu64
-                       " connections, the most for its quota (jobs) of %" PRIu64,
-                       job->credentials.uid, count - 1, job->allowance.jobs);
+                       "%s has %" PRIu64 " connections, the most for its quota (jobs) of %" PRIu64,
+                       principal_name(job).text, count - 1, job->allowance.jobs);
     return job->node->job_count <= MAX_JOBS + (job->by_admin_socket ? ADMIN_RESERVE : 0) ||
            over_limit(status, "the daemon serves %d jobs, its limit", MAX_JOBS);
 }
@@ -174,23 +201,27 @@ bool admission_may_connect(const struct job *job, struct status *status)
            is_admitted(job, status);
 }
 
-bool admission_check(struct job *job, bool by_admin_socket, struct status *status)
+bool admission_check(struct job *job, struct entrance entrance, struct status *status)
 {
     const struct node *node = job->node;
-    if (!identify(job, status))
+    job->grant = entrance.grant;
+    if (!identify(job, status) ||
+        !(entrance.is_admin || entrance.grant ||
+          grant_of_peer(node, job->peer.channel.fd, job->credentials, &job->grant, status)))
         return false;
     admission_resolve(job);
-    job->by_admin_socket = by_admin_socket;
-    job->is_admin = (by_admin_socket || !node->config->multi_user.enabled) && is_administrator(job);
-    if (by_admin_socket && !job->is_admin)
+    job->by_admin_socket = entrance.is_admin;
+    job->is_admin = (node->config->multi_user.enabled ? entrance.is_admin : !entrance.grant) &&
+                    is_administrator(job);
+    if (entrance.is_admin && !job->is_admin)
         return fail(status, CODE_PERMISSION_DENIED, "uid %u is no administrator",
                     job->credentials.uid);
     return admission_may_connect(job, status) && check_room(job, status);
 }
 
-bool admission_may_manage(const struct job *job, uid_t user)
+bool admission_may_manage(const struct job *job, principal_id principal)
 {
-    return job->is_admin || job->credentials.uid == user;
+    return job->is_admin || job->principal == principal;
 }
 
 Devmux__Sandbox *sandbox_for(const struct node *node, const char *domain,
@@ -199,9 +230,14 @@ Devmux__Sandbox *sandbox_for(const struct node *node, const char *domain,
     const struct multi_user *mode = &node->config->multi_user;
     if (!mode->enabled || (node->sandbox_failure && geteuid() != 0))
         return NULL;
-    snprintf(space->cache, sizeof space->cache, "%s/%s", mode->cache_dir, domain);
     Devmux__Sandbox *sandbox = &space->message;
     devmux__sandbox__init(sandbox);
+    sandbox->grant = grant_serial_of(domain);
+    snprintf(space->cache, sizeof space->cache, "%s/%s", mode->cache_dir,
+             sandbox->grant ? "grants" : domain);
+    const struct grant *grant = grant_of_domain(node, domain);
+    if (grant && grant->charges_executors)
+        sandbox->cgroup = (char *)grant->cgroup.folder;
     sandbox->confines = !node->sandbox_failure;
     sandbox->uid = mode->account.uid;
     sandbox->groups = mode->account.groups;

@@ -5,16 +5,25 @@
 
 #include "daemon/supervisor/state/attachment_record.h"
 
+/* The socket that a connection came in on: the jobs', the administrators', or a grant's. */
+struct entrance {
+    bool is_admin;
+    struct grant *grant;
+};
+
 /* For a new connection: finds out who it is and what it is allowed. */
-bool admission_check(struct job *job, bool by_admin_socket, struct status *status);
+bool admission_check(struct job *job, struct entrance entrance, struct status *status);
 
 /* The part of that check that needs repeating once it is known whether the sandbox works. */
 bool admission_may_connect(const struct job *job, struct status *status);
 
+/* Whether the policy lets it have any device. */
+bool admission_may_use_devices(const struct job *job, struct status *status);
+
 /* Before each attach: the policy may have been reloaded, and it has a quota of jobs. */
 bool admission_recheck(const struct job *job, struct status *status);
 
-/* Sets the job's allowance from the policy that is in force. */
+/* Sets the job's principal and allowance, from its grant and the policy that is in force. */
 void admission_resolve(struct job *job);
 
 /* What that policy allows on one device. */
@@ -26,8 +35,15 @@ struct allowance admission_allowance_on(const struct job *job, const struct node
 /* Sets the attachment's allowance and its tenants' limits from the policy that is in force. */
 void admission_resolve_attachment(struct job_attachment *attachment);
 
-/* Whether the job may see and end the jobs of that user. */
-bool admission_may_manage(const struct job *job, uid_t user);
+/* Whether the job may see and end the jobs of that principal. */
+bool admission_may_manage(const struct job *job, principal_id principal);
+
+/* "uid 1000" or "grant slurm-7", for messages. */
+struct principal_name {
+    char text[sizeof "grant " + MAX_GRANT_NAME];
+};
+
+struct principal_name principal_name(const struct job *job);
 
 struct sandbox_order {
     Devmux__Sandbox message;

@@ -105,6 +105,7 @@ void job_attachment_archive(struct archive *archive, struct job_attachment *atta
         attachment->abandoned_ns = clock_now();
 
     archive_credentials(archive, &attachment->credentials);
+    attachment->principal = principal_in(executor->key.domain, attachment->credentials.uid);
     KEEP(archive, attachment->process);
     KEEP_TEXT(archive, attachment->command);
     KEEP_TEXT(archive, attachment->name);

@@ -47,7 +47,8 @@ struct job_attachment {
     struct status *cause; /* of its end, unless the job simply left */
     Devmux__Detached__Parting parting;
 
-    uint64_t process; /* its job's */
+    uint64_t process; /* its job's, like the next */
+    principal_id principal;
     struct budgets budgets;
     Devmux__Wishes requested;
     struct allowance allowance; /* for device memory, see its tenants instead */

@@ -37,7 +37,7 @@ struct slab {
 
     /* Who made it, and so pays for it. */
     struct holder holder;
-    uid_t user;
+    principal_id user;
     uint64_t process;
     struct budgets budgets;
 };

@@ -19,6 +19,7 @@ enum {
 /* Packed, and mostly in place: scattered over the heap, they would keep it from shrinking. */
 struct kept_event {
     struct journal_item item;
+    principal_id owner;
     size_t size;
     uint8_t *long_form; /* if `bytes` is too small */
     uint8_t bytes[240];
@@ -37,10 +38,10 @@ static struct events *events_of(struct node *node)
     return node->events;
 }
 
-static bool may_see(const struct job *job, const Devmux__Event *event)
+static bool may_see(const struct job *job, const Devmux__Event *event, principal_id owner)
 {
     return event->kind == DEVMUX__EVENT__KIND__FAILURE ||
-           event->kind == DEVMUX__EVENT__KIND__RECOVERY || admission_may_manage(job, event->uid);
+           event->kind == DEVMUX__EVENT__KIND__RECOVERY || admission_may_manage(job, owner);
 }
 
 static void send_event(struct job *job, Devmux__Event event)
@@ -56,12 +57,14 @@ static void send_event(struct job *job, Devmux__Event event)
     peer_send(&job->peer, &notice, -1);
 }
 
-static struct kept_event *keep(struct events *events, const Devmux__Event *event)
+static struct kept_event *keep(struct events *events, const Devmux__Event *event,
+                               principal_id owner)
 {
     struct kept_event *kept = &events->kept[events->count++ % MAX_KEPT_EVENTS];
     journal_remove(&kept->item);
     journal_add(&kept->item, &event_kind);
     free(kept->long_form);
+    kept->owner = owner;
     kept->size = devmux__event__get_packed_size(event);
     kept->long_form = kept->size > sizeof kept->bytes ? must(malloc(kept->size)) : NULL;
     devmux__event__pack(event, kept->long_form ? kept->long_form : kept->bytes);
@@ -71,29 +74,34 @@ static struct kept_event *keep(struct events *events, const Devmux__Event *event
 static void write_event(struct archive *archive, struct journal_item *item)
 {
     const struct kept_event *kept = (struct kept_event *)item;
+    archive_number(archive, kept->owner, UINT64_MAX);
     archive_bytes(archive, kept->long_form ? kept->long_form : kept->bytes, kept->size);
 }
 
 static struct journal_item *restore_event(struct archive *archive, void *node)
 {
+    principal_id owner = archive_number(archive, 0, UINT64_MAX);
     Devmux__Event *event = archive_message(archive, &devmux__event__descriptor, NULL);
-    struct journal_item *item = event ? &keep(events_of(node), event)->item : NULL;
+    struct journal_item *item = event ? &keep(events_of(node), event, owner)->item : NULL;
     message_free(event);
     return item;
 }
 
 const struct record_kind event_kind = {RECORD(EVENT), write_event, restore_event};
 
-static const Devmux__Event *recall(const struct events *events, uint64_t number,
-                                   struct arena *arena)
+/* NULL if the job may not see it. */
+static const Devmux__Event *recall(const struct job *job, uint64_t number, struct arena *arena)
 {
-    const struct kept_event *kept = &events->kept[number % MAX_KEPT_EVENTS];
+    const struct kept_event *kept = &job->node->events->kept[number % MAX_KEPT_EVENTS];
     struct frame frame = {kept->long_form ? kept->long_form : kept->bytes, kept->size};
     struct status status;
-    return must(frame_decode(&frame, &devmux__event__descriptor, arena, &status));
+    const Devmux__Event *event =
+        must(frame_decode(&frame, &devmux__event__descriptor, arena, &status));
+    return may_see(job, event, kept->owner) ? event : NULL;
 }
 
-static void publish(struct node *node, Devmux__Event event, const struct status *cause)
+static void publish(struct node *node, Devmux__Event event, principal_id owner,
+                    const struct status *cause)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -108,9 +116,9 @@ static void publish(struct node *node, Devmux__Event event, const struct status 
         node->refusals[(size_t)cause->reason < known ? cause->reason : REASON_NONE]++;
     }
     struct events *events = events_of(node);
-    keep(events, &event);
+    keep(events, &event, owner);
     for (struct job *job = events->followers; job; job = job->next_follower)
-        if (may_see(job, &event))
+        if (may_see(job, &event, owner))
             send_event(job, event);
 }
 
@@ -135,7 +143,7 @@ static void note_on(const struct job_attachment *attachment, size_t index, Devmu
     event.uid = attachment->credentials.uid;
     event.command = (char *)attachment->command;
     event.name = (char *)attachment->name;
-    publish(attachment->executor->node, event, cause);
+    publish(attachment->executor->node, event, attachment->principal, cause);
 }
 
 void events_note(const struct job_attachment *attachment, Devmux__Event__Kind kind,
@@ -155,7 +163,7 @@ void events_note_refusal(const struct job *job, const char *name, const struct s
     event.uid = job->credentials.uid;
     event.command = (char *)job->command;
     event.name = (char *)job->name;
-    publish(job->node, event, cause);
+    publish(job->node, event, job->principal, cause);
 }
 
 void events_hear(struct cached_executor *executor, const Devmux__Incident *incident)
@@ -179,25 +187,26 @@ void events_note_loss(struct cached_executor *executor, const struct status *cau
         device->executors_lost++;
         journal_touch(&device->item);
         if (!executor->attachments)
-            publish(executor->node, event_of(DEVMUX__EVENT__KIND__FAULT, device->info->id), &loss);
+            publish(executor->node, event_of(DEVMUX__EVENT__KIND__FAULT, device->info->id), NOBODY,
+                    &loss);
     }
     for (const struct job_attachment *each = executor->attachments; each; each = each->next)
         events_note(each, DEVMUX__EVENT__KIND__FAULT, &loss);
 }
 
-void events_note_owner(struct node *node, const char *device, uid_t user,
+void events_note_owner(struct node *node, const char *device, const char *domain, uid_t user,
                        const struct status *cause)
 {
     Devmux__Event event = event_of(DEVMUX__EVENT__KIND__FAULT, device);
     event.uid = user;
-    publish(node, event, cause);
+    publish(node, event, principal_in(domain, user), cause);
 }
 
 void events_note_device(struct node *node, const struct node_device *device,
                         const struct status *cause)
 {
     Devmux__Event__Kind kind = cause ? DEVMUX__EVENT__KIND__FAILURE : DEVMUX__EVENT__KIND__RECOVERY;
-    publish(node, event_of(kind, device->info->id), cause);
+    publish(node, event_of(kind, device->info->id), NOBODY, cause);
 }
 
 bool events_serve(struct job *job, const Devmux__Request *request, struct status *status)
@@ -209,10 +218,10 @@ bool events_serve(struct job *job, const Devmux__Request *request, struct status
     uint64_t first = events->count;
     struct arena arena = {0};
     for (uint32_t wanted = request->follow->last; wanted && first > oldest;)
-        wanted -= may_see(job, recall(events, --first, &arena));
+        wanted -= recall(job, --first, &arena) != NULL;
     for (; first < events->count; first++) {
-        const Devmux__Event *event = recall(events, first, &arena);
-        if (may_see(job, event))
+        const Devmux__Event *event = recall(job, first, &arena);
+        if (event)
             send_event(job, *event);
     }
     arena_clear(&arena);

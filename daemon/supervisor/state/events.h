@@ -26,8 +26,8 @@ void events_hear(struct cached_executor *executor, const Devmux__Incident *incid
 /* The executor has ended unasked, and still has its attachments. */
 void events_note_loss(struct cached_executor *executor, const struct status *cause);
 
-/* A fault that is no job's, and that `user` may see. */
-void events_note_owner(struct node *node, const char *device, uid_t user,
+/* A fault that is no job's, and that `user` may see from that domain. */
+void events_note_owner(struct node *node, const char *device, const char *domain, uid_t user,
                        const struct status *cause);
 
 /* The device has failed for that `cause`, or with NULL is back in service. */

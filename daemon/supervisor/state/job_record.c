@@ -1,6 +1,7 @@
 /* A job's saved fields. The supervisor's loop. */
 #include "daemon/supervisor/state/job_record.h"
 
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/reservation_record.h"
 #include "daemon/supervisor/state/saved_fields.h"
 #include "proto/base/heap.h"
@@ -15,6 +16,7 @@ static void archive_identity(struct archive *archive, struct job *job)
         identity->groups = NEW_ARRAY(gid_t, identity->group_count);
     for (size_t i = 0; i < identity->group_count; i++)
         KEEP(archive, identity->groups[i]);
+    KEEP_LINK(archive, job->grant, GRANT);
     KEEP(archive, job->process);
     KEEP(archive, job->is_admin);
     KEEP(archive, job->by_admin_socket);
@@ -74,6 +76,7 @@ void job_archive(struct archive *archive, struct job *job)
     KEEP(archive, job->hold_call.process);
     KEEP(archive, job->hold_call.wakes);
     KEEP(archive, job->upgrade_call);
+    archive_fd(archive, &job->offered_socket);
     KEEP(archive, job->deadline_ns);
     KEEP(archive, job->was_sent_away);
     archive_listening(archive, job);

@@ -32,6 +32,8 @@ struct job {
     uint64_t
         process; /* the same for all connections of a process and, unlike its pid, for no other */
     struct identity identity;
+    struct grant *grant; /* or NULL */
+    principal_id principal;
     struct allowance allowance;
     struct selection selection;
     bool is_admin, by_admin_socket;
@@ -48,6 +50,7 @@ struct job {
     struct reservation_wish *wish;
     struct hold_call hold_call;
     uint64_t upgrade_call; /* 0 for none */
+    int offered_socket;    /* for a grant that it is about to add, or -1 */
 
     bool follows;
     struct job *prev_follower, *next_follower;

@@ -6,6 +6,7 @@
 #include "daemon/supervisor/state/job_view.h"
 
 #include "daemon/supervisor/state/admission.h"
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/records.h"
 #include "daemon/supervisor/state/reservation_record.h"
 #include "proto/base/heap.h"
@@ -15,6 +16,12 @@
 bool job_must_prove(const struct job *job)
 {
     return job->allowance.must_open_node && !job->by_admin_socket;
+}
+
+/* Whether it sees only the devices that it may use. */
+static bool is_fenced(const struct job *job)
+{
+    return job_must_prove(job) || (job->grant && !job->grant->has_any_device);
 }
 
 static bool may_use(const struct job *job, const struct node_device *device)
@@ -66,7 +73,7 @@ static void add_platform(struct job_view *view, struct node_device *devices, siz
     const struct job *job = view->job;
     AUTO_FREE const Devmux__Device **listed = NEW_ARRAY(const Devmux__Device *, all);
     size_t count = 0;
-    bool is_narrowed = job_must_prove(job);
+    bool is_narrowed = is_fenced(job);
     for (size_t i = 0; i < all; i++) {
         if (is_hidden_already(view, &devices[i]))
             is_narrowed = true;
@@ -86,7 +93,7 @@ struct job_view job_view_of(const struct job *job)
 {
     struct job_view view = {.job = job};
     struct inventory *whole = &job->node->inventory;
-    bool narrows = job_must_prove(job);
+    bool narrows = is_fenced(job);
     for (size_t i = 0; i < VISIBLE_VARIABLES; i++)
         narrows |= job->selection.variables[i] != NULL;
     size_t all = whole->list.n_devices;
@@ -117,7 +124,7 @@ void job_view_clear(struct job_view *view)
 void job_view_pin(struct job_view *view, const struct budgets *budgets)
 {
     const struct reservation *reservation =
-        reservation_of_budgets(view->job->node, view->job->credentials.uid, budgets);
+        reservation_of_budgets(view->job->node, view->job->principal, budgets);
     view->pinned = reservation ? reservation->device : NULL;
 }
 
@@ -153,6 +160,8 @@ static void explain_narrowing(const struct job *job, struct status *status)
                           job->selection.variables[i]);
     if (job_must_prove(job))
         status_prefix(status, "of the devices whose nodes the job could open when it connected");
+    else if (is_fenced(job))
+        status_prefix(status, "of the devices of grant %s", job->grant->name);
 }
 
 struct node_device *job_view_find(struct job_view *view, const char *name, struct status *status)
@@ -173,9 +182,9 @@ static bool refuse_device(const struct job_view *view, const char *name,
                       "devctl exec --reserve keeps the command on %s, which '%s' does not match",
                       job_view_info(view, view->pinned)->id, name);
     if (!inventory_allows(&job->node->inventory, &job->allowance, named))
-        return refuse(status, CODE_PERMISSION_DENIED,
-                      "the policy allows no device that '%s' matches, only %s", name,
-                      job->allowance.devices);
+        return refuse(
+            status, CODE_PERMISSION_DENIED, "the %s allows no device that '%s' matches, only %s",
+            job->grant && is_fenced(job) ? "job's grant" : "policy", name, job->allowance.devices);
     return refuse(status, CODE_PERMISSION_DENIED,
                   "the policy gives %s only to a job that can open its node, %s", device->id,
                   device->node_number ? device->node_path : "which the daemon has not found");
@@ -187,7 +196,7 @@ bool job_view_choose(struct job_view *view, char *const *names, size_t count,
 {
     static const struct allowance anything;
     struct inventory *seen = inventory_of(view);
-    if (!view->real && !view->pinned && !job_must_prove(view->job))
+    if (!view->real && !view->pinned && !is_fenced(view->job))
         return inventory_choose(seen, &view->job->allowance, names, count, devices, status);
 
     size_t all = seen->list.n_devices;

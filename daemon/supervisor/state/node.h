@@ -27,6 +27,7 @@ struct node {
     struct anchor anchor;
     struct upgrade *upgrade; /* while a program is on trial */
 
+    struct grant *grants;
     struct job *jobs;
     size_t job_count;
     struct cached_executor *executors;

@@ -13,7 +13,7 @@ struct reservation *reservation_find(const struct node *node, struct holder hold
     return each;
 }
 
-struct reservation *reservation_of_budgets(const struct node *node, uid_t user,
+struct reservation *reservation_of_budgets(const struct node *node, principal_id user,
                                            const struct budgets *budgets)
 {
     struct reservation *found = NULL;
@@ -33,7 +33,7 @@ static Devmux__Reservation describe(const struct reservation *reservation,
 {
     Devmux__Reservation entry = DEVMUX__RESERVATION__INIT;
     entry.pid = (uint32_t)reservation->pid;
-    entry.uid = reservation->holder.user;
+    entry.uid = reservation->uid;
     entry.name = (char *)reservation->name;
     entry.priority = reservation->priority;
     entry.device = device->info->id;
@@ -73,6 +73,7 @@ void reservation_archive(struct archive *archive, struct reservation *reservatio
                       reservation->outer != reservation->holder.command,
                   "no command");
     KEEP(archive, reservation->pid);
+    KEEP(archive, reservation->uid);
     KEEP_TEXT(archive, reservation->name);
     archive_priority(archive, &reservation->priority);
 }

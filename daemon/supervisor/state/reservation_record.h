@@ -15,6 +15,7 @@ struct reservation {
     char domain[sizeof(((struct allowance *)NULL)->domain)];
     struct budgets budgets; /* the command's own is the last */
     pid_t pid;
+    uid_t uid;
     char name[MAX_NAME + 1];
     Devmux__Priority priority;
 };
@@ -37,7 +38,7 @@ struct reservation *reservation_find(const struct node *node, struct holder hold
                                      const struct physical_device *device);
 
 /* The innermost that one of the user's budgets has, or NULL. */
-struct reservation *reservation_of_budgets(const struct node *node, uid_t user,
+struct reservation *reservation_of_budgets(const struct node *node, principal_id user,
                                            const struct budgets *budgets);
 
 /* The one that it lies within: a command's or its user's. NULL if there is none. */

@@ -5,8 +5,9 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "daemon/supervisor/state/attachment_record.h"
+#include "daemon/supervisor/state/admission.h"
 #include "daemon/supervisor/state/catalogue.h"
+#include "daemon/supervisor/state/grant_record.h"
 #include "proto/base/units.h"
 
 enum {
@@ -33,9 +34,9 @@ static void add(struct tally *tally, bool is_own, size_t amount)
 static struct supervisor_use count(const struct job *job)
 {
     struct supervisor_use held = {0};
-    uid_t user = job->credentials.uid;
+    principal_id user = job->principal;
     for (const struct job *each = job->node->jobs; each; each = each->next) {
-        bool is_own = each->credentials.uid == user;
+        bool is_own = each->principal == user;
         size_t attaching = 0;
         for (const struct job_attachment *open = each->attachments; open; open = open->next_of_job)
             attaching += open->call != 0;
@@ -49,10 +50,12 @@ static struct supervisor_use count(const struct job *job)
         add(&held.descriptors, strcmp(executor->key.domain, job->allowance.domain) == 0,
             EXECUTOR_DESCRIPTORS + (executor->child ? child_unsent_fds(executor->child) : 0));
         for (const struct job_attachment *each = executor->attachments; each; each = each->next)
-            add(&held.descriptors, each->credentials.uid == user, 1);
+            add(&held.descriptors, each->principal == user, 1);
     }
     for (const struct slab *each = job->node->slabs; each; each = each->hh.next)
         add(&held.descriptors, strcmp(each->key.domain, job->allowance.domain) == 0, 1);
+    for (const struct grant *each = job->node->grants; each; each = each->next)
+        add(&held.descriptors, false, each->socket_fd >= 0);
     return held;
 }
 
@@ -74,9 +77,9 @@ static bool check_descriptors(const struct job *job, struct tally held, struct s
                           limit);
     return is_fair(job, held, capacity) ||
            over_limit(status,
-                      "uid %u holds %zu of the daemon's %zu descriptors (ulimit -Hn), and a user's "
+                      "%s holds %zu of the daemon's %zu descriptors (ulimit -Hn), and a user's "
                       "limit is as many as are left for others",
-                      job->credentials.uid, held.own, limit);
+                      principal_name(job).text, held.own, limit);
 }
 
 bool user_limits_check_job(const struct job *job, struct status *status)
@@ -84,9 +87,9 @@ bool user_limits_check_job(const struct job *job, struct status *status)
     struct supervisor_use held = count(job);
     if (!is_fair(job, held.jobs, MAX_JOBS))
         return over_limit(status,
-                          "uid %u holds %zu of the daemon's %d connections, and a user's limit is "
+                          "%s holds %zu of the daemon's %d connections, and a user's limit is "
                           "as many as are left for others",
-                          job->credentials.uid, held.jobs.own - 1, MAX_JOBS);
+                          principal_name(job).text, held.jobs.own - 1, MAX_JOBS);
     return check_descriptors(job, held.descriptors, status);
 }
 
@@ -110,6 +113,6 @@ bool user_limits_check_call(const struct job *job, const Devmux__Request *reques
 bool user_limits_check_backlog(const struct job *job, struct status *status)
 {
     return count(job).backlog.own <= MAX_USER_BACKLOG ||
-           over_limit(status, "the jobs of uid %u leave more than %s of replies unread",
-                      job->credentials.uid, format_size(MAX_USER_BACKLOG).text);
+           over_limit(status, "the jobs of %s leave more than %s of replies unread",
+                      principal_name(job).text, format_size(MAX_USER_BACKLOG).text);
 }
