@@ -1,4 +1,5 @@
 /* How long a grant lasts, and what is left when it has gone. */
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "tests/e2e/granting.h"

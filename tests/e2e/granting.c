@@ -1,6 +1,7 @@
 /* The tests' cgroups, which go when the test does. The test's main thread. */
 #include "tests/e2e/granting.h"
 
+#include <limits.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>

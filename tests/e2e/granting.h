@@ -11,7 +11,8 @@ const char *cgroup_make(const char *name);
 void cgroup_enter(const char *folder);
 
 /* Each fails the test unless devctl succeeds. */
-#define GRANT(...) json_object_get(DEVCTL_JSON("grant", "add", __VA_ARGS__), "grant")
+#define GRANT(...) DEVCTL_JSON("grant", "add", __VA_ARGS__)
+#define NAME_OF(added) text_in(json_object_get(added, "grant"), "name")
 #define REVOKE(...) DEVCTL_JSON("grant", "rm", __VA_ARGS__)
 json_t *all_grants(void);
 

@@ -1,5 +1,6 @@
 /* What a grant gives, and to whom. */
 #include <glob.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -91,7 +92,8 @@ TEST(two_grants_of_one_user_are_kept_apart)
     for (size_t i = 0; i < 2; i++) {
         json_t *jobs = json_object_get(DEVCTL_JSON("ps", "--socket", sockets[i]), "jobs");
         ck_assert_uint_eq(json_array_size(jobs), i == 0);
-        ck_assert(!strstr(DEVCTL("events", "--once", "--socket", sockets[i]).out, "attach") == i);
+        const char *events = DEVCTL("events", "--once", "--socket", sockets[i]).out;
+        ck_assert_int_eq(strstr(events, "attach") != NULL, i == 0);
     }
     check_refused(DEVCTL("kill", PID_OF(getpid()), "--socket", sockets[1]), 3, "no job of yours");
     check_refused(DEVCTL("grant", "list", "--socket", sockets[1]), 5, "only an administrator");
@@ -231,14 +233,12 @@ TEST(adding_a_grant_again_changes_nothing_and_mistakes_are_named)
 {
     daemon_start(NODE);
     const char *job = cgroup_make("job");
-    const char *name = text_in(GRANT("--cgroup", job, "--weight", "2"), "name");
-    ck_assert_str_eq(text_in(GRANT("--cgroup", text_of("%s//.", job), "--weight", "2"), "name"),
-                     name);
+    const char *name = NAME_OF(GRANT("--cgroup", job, "--weight", "2"));
+    ck_assert_str_eq(NAME_OF(GRANT("--cgroup", text_of("%s//.", job), "--weight", "2")), name);
     cgroup_enter(job);
     char *path = strstr(file_text("/proc/self/cgroup"), "0::") + 3;
     cgroup_enter(NULL);
-    ck_assert_str_eq(text_in(GRANT("--cgroup", strsep(&path, "\n"), "--weight", "2"), "name"),
-                     name);
+    ck_assert_str_eq(NAME_OF(GRANT("--cgroup", strsep(&path, "\n"), "--weight", "2")), name);
     ck_assert_contains(DEVCTL("grant", "list").out, job);
 
     const char *socket = scratch_path("granted.sock");
