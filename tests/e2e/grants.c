@@ -151,7 +151,7 @@ TEST(a_policy_can_refuse_whoever_has_no_grant_and_a_grant_needs_no_proof)
     devmux_device *device = NULL;
     ck_fails(devmux_device_open(connect_as(BOB), "mock:0", NULL, &device), PERMISSION_DENIED,
              "only to a job with a grant");
-    check_refused(run_as(BOB, ARGV("bin/devctl", "exec", "--reserve", "1MiB", "--", "true")), 5,
+    check_refused(DEVCTL("exec", "--reserve", "1MiB", "--", "true"), 5,
                   "only to a job with a grant");
     ck_assert_int_eq(run_as(BOB, ARGV("bin/devctl", "list")).status, 0);
     ck_assert_int_eq(DEVCTL("health").status, 0);

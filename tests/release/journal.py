@@ -170,6 +170,8 @@ def main() -> None:
         kept = be_a_job(node)
         reserve_and_wait(node)
         run(DEVCTL, "drain", "mock:0", "--grace", "none")
+        terms = "--device", "mock:1", "--memory", "25%", "--weight", "2", "--name", "pod"
+        run(DEVCTL, "grant", "add", "--listen", f"{node.socket}.pod", *terms)
         send_part_of_a_frame(node)
         stop_in_an_upgrade(node)
         version, records = read(node.anchor)
