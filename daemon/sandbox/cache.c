@@ -81,8 +81,11 @@ bool cache_prepare(const struct sandbox_settings *settings, struct cache *cache,
     cache->uid = settings->uid;
     cache->gid = settings->gid;
     cache->most_bytes = settings->cache_bytes ? settings->cache_bytes : default_size(folder);
-    snprintf(cache->id, sizeof cache->id, "%jx-%jx-%ju", (uintmax_t)info.st_dev,
-             (uintmax_t)info.st_ino, (uintmax_t)settings->grant);
+    snprintf(cache->id, sizeof cache->id, "%jx-%jx", (uintmax_t)info.st_dev,
+             (uintmax_t)info.st_ino);
+    if (settings->grant)
+        snprintf(cache->id, sizeof cache->id, "%jx-%jx-grant-%ju", (uintmax_t)info.st_dev,
+                 (uintmax_t)info.st_ino, (uintmax_t)settings->grant);
     if (settings->grant && !cover_with_memory(folder, cache->most_bytes, status))
         return false;
     snprintf(cache->stage, sizeof cache->stage, "%s/root", folder);
