@@ -151,7 +151,7 @@ static bool run(int argc, char **argv, struct invocation *invocation, struct sta
     if (invocation->help || asks_for_help)
         return help_print(*words && verb->name ? verb : NULL), true;
     if (!verb->name)
-        return refuse_verb(*words, status);
+        return refuse_verb(*words ? *words : "", status);
     invocation->operands = words + words_of_name(verb, words);
     if (!takes_operands(verb, invocation->operands))
         return invalid(status, "usage: devctl %s%s%s", verb->name, *verb->operands ? " " : "",

@@ -40,7 +40,7 @@ static int accept_one(const struct acceptor *acceptor, struct node *node)
     int fd = accept4(acceptor->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     int error = fd < 0 ? errno : 0;
     if (fd >= 0)
-        connection_accept(node, fd, acceptor->entrance);
+        node->accept(node, fd, acceptor->entrance);
     journal_commit();
     journal_suspect(NULL);
     return error;

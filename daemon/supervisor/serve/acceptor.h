@@ -1,7 +1,7 @@
 /* Taking connections from one listening socket. */
 #pragma once
 
-#include "daemon/supervisor/serve/connection.h"
+#include "daemon/supervisor/state/node.h"
 
 struct acceptor;
 

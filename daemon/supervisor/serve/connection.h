@@ -1,7 +1,7 @@
 /* A job's connection to the supervisor. */
 #pragma once
 
-#include "daemon/supervisor/state/admission.h"
+#include "daemon/supervisor/state/job_record.h"
 
 /* Takes `fd`. */
 void connection_accept(struct node *node, int fd, struct entrance entrance);

@@ -5,12 +5,6 @@
 
 #include "daemon/supervisor/state/attachment_record.h"
 
-/* The socket that a connection came in on: the jobs', the administrators', or a grant's. */
-struct entrance {
-    bool is_admin;
-    struct grant *grant;
-};
-
 /* For a new connection: finds out who it is and what it is allowed. */
 bool admission_check(struct job *job, struct entrance entrance, struct status *status);
 

@@ -8,6 +8,12 @@
 #include "daemon/supervisor/io/service.h"
 #include "daemon/supervisor/policy/inventory.h"
 
+/* The socket that a connection came in on: the jobs', the administrators', or a grant's. */
+struct entrance {
+    bool is_admin;
+    struct grant *grant;
+};
+
 struct node {
     uv_loop_t loop;
     struct journal_item item;
@@ -26,6 +32,9 @@ struct node {
     bool follows_other; /* what it adopted is of another program or configuration */
     struct anchor anchor;
     struct upgrade *upgrade; /* while a program is on trial */
+
+    /* Takes a new connection. It is a pointer since a connection's request can open a socket. */
+    void (*accept)(struct node *node, int fd, struct entrance entrance);
 
     struct grant *grants;
     struct job *jobs;
