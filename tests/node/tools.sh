@@ -1,5 +1,12 @@
 #!/bin/bash
 # What every step has.
+#
+# To try one again: make test-node ONLY=NAME. The package is rebuilt only if its sources have changed.
+# A slow step also has what packages-slow lists, and starts and stops the services that it needs.
+# It gets PyTorch with one line:
+#
+#     use_torch
+#     as alice devctl exec -- python train.py
 set -Eeuo pipefail
 # shellcheck source=/dev/null
 . tests/service/cases.sh
@@ -123,6 +130,25 @@ use_pocl() {
     cp /etc/OpenCL/pocl.icd /etc/OpenCL/vendors
     restart
     export DEVMUX_DEVICE=opencl:0
+}
+
+# Prints the settings with which a daemon runs PyTorch's operators, on `host`.
+torch_settings() {
+    printf '[daemon]\nplugins = %s\nexecutor_paths = /opt/torch/packages\n' /opt/torch/plugins/*
+}
+
+# Gives everyone's `python` torch and devmux, and gives the service their settings until the step
+# ends. As on any node, "cuda" is devmux only under `devctl exec` or with DEVMUX_TORCH=cuda.
+# tests/node/torch has compiled the C++, and tests/node/run calls it only for a step that says this.
+use_torch() {
+    if [ ! -d /opt/torch ]; then
+        cp -r torch /opt
+        mount --mkdir --read-only /dev/vdc /opt/torch/packages
+        printf '/opt/torch/%s\n' packages containers >"$(python -c \
+            'import site; print(site.getsitepackages()[0])')/torch.pth"
+    fi
+    torch_settings | amend_policy
+    start_afresh
 }
 
 # Usage: restart   it clears systemd's count of starts, which a step can run up faster than a person

@@ -19,6 +19,8 @@ import torch
 from . import _platforms
 
 SOURCES = Path(__file__).parent / "src"
+# Only the copy that containers.py makes has this. It compiles nothing.
+BUILT = Path(__file__).parent / "built"
 TORCH = Path(torch.__file__).parent
 
 # A multi-user daemon finds its own copy of the plugin by this name.
@@ -34,6 +36,15 @@ def cache_folder() -> Path:
         return Path(chosen).absolute()
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return caches.absolute() / "devmux/torch"
+
+
+def releases_in(built: Path) -> str:
+    """A module's name ends as in .cpython-311-x86_64-linux-gnu.so."""
+    releases = [
+        f"{path.parent.name.replace('-', ' ', 1)} on Python 3.{path.name.split('-')[1][1:]}"
+        for path in sorted(built.glob("*/_devmux_device.*-*.so"))
+    ]
+    return ", or ".join(releases) or "no torch"
 
 
 def compiler() -> list[str]:
@@ -115,7 +126,16 @@ class Target:
         print(f"devmux: built it in {time.monotonic() - started:.0f} s", file=sys.stderr)
 
     def build(self) -> Path:
-        return build_once(self.cached_path(), self.compile)
+        if not BUILT.is_dir():
+            return build_once(self.cached_path(), self.compile)
+        path = BUILT / PLUGIN_NAME / self.name
+        if not path.exists():
+            raise BuildError(
+                f"this is torch {torch.__version__} on Python {sysconfig.get_python_version()}, "
+                f"and the node serves images with {releases_in(BUILT)}. An administrator can add "
+                "this one with `python -m devmux.torch.containers`"
+            )
+        return path
 
 
 def collectives() -> Target:

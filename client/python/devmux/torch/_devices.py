@@ -114,6 +114,8 @@ def _attach_with_plugin(name: str, platform: str) -> devmux.Device:
     """Nothing is built for a daemon that has its own copy, as a multi-user one must."""
     plugin = _build.plugin(platform)
     try:
+        if _build.BUILT.is_dir():
+            return _attach(name, _build.PLUGIN_NAME)
         if not plugin.cached_path().exists():
             try:
                 return _attach(name, _build.PLUGIN_NAME)
