@@ -108,6 +108,26 @@ TEST(the_old_daemon_goes_on_if_multi_user_has_changed_under_a_job)
     }
 }
 
+TEST(the_old_daemon_goes_on_if_a_job_takes_a_device_that_is_leaving_during_the_trial)
+{
+    struct daemon daemon = start_installed(MOCK_KERNELS "devices = 2\n");
+    const char *began = scratch_path("began");
+    const char *taken = scratch_path("taken");
+    daemon_configure(daemon, MOCK_KERNELS);
+    install(daemon, script_of(text_of("touch '%s'; until [ -e '%s' ]; do sleep 0.01; done\n"
+                                      "exec '%s' \"$@\"",
+                                      began, taken, built("bin/devmuxd"))));
+    struct process command = process_start(ARGV(built("bin/devctl"), "upgrade"));
+    WAIT_UNTIL(access(began, F_OK) == 0);
+    devmux_device *device = open_device("mock:1");
+    ck_assert_int_eq(mkdir(taken, 0700), 0);
+    struct outcome outcome = process_wait(command);
+    ck_assert_contains(outcome.err, "goes on, since");
+    ck_assert_contains(outcome.err, "is in use, and is not found now");
+    check_works(device);
+    ck_assert_uint_eq(node_job_count(), 1);
+}
+
 /* The trial reads a copy of the journal from descriptor 3. The version follows 8 bytes of magic. */
 TEST(the_old_daemon_goes_on_if_its_saved_state_is_too_new_for_the_program)
 {

@@ -7,7 +7,9 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/io/closer.h"
+#include "daemon/supervisor/state/catalogue.h"
 #include "daemon/supervisor/state/records.h"
+#include "daemon/supervisor/state/reservation_record.h"
 #include "proto/base/heap.h"
 #include "proto/base/text.h"
 #include "proto/base/units.h"
@@ -26,7 +28,34 @@ struct upgrade {
     struct origin origin; /* of what is being tried */
     int report_fd, log_fd;
     bool is_late;
+    uint8_t *tried; /* for each device, the uses that this trial or one just before it has seen */
 };
+
+/* What a program must be able to adopt. With an executor, that includes how it is confined. */
+enum {
+    USED_BY_EXECUTOR = 1,
+    USED_OTHERWISE = 2,
+};
+
+/* Adds each device's present uses to `uses`, and says whether that lacked any. */
+static bool add_uses(const struct node *node, uint8_t *uses)
+{
+    const struct node_device *first = node->inventory.devices;
+    size_t count = node->inventory.list.n_devices;
+    AUTO_FREE uint8_t *before = memcpy(NEW_ARRAY(uint8_t, count), uses, count);
+    for (const struct cached_executor *each = node->executors; each; each = each->next)
+        for (size_t i = 0; i < each->key.device_count && (each->attachments || each->has_names);
+             i++)
+            uses[each->key.devices[i] - first] |= USED_BY_EXECUTOR;
+    for (const struct shelf *each = node->shelves; each; each = each->next)
+        uses[each->key.device - first] |= each->containers ? USED_OTHERWISE : 0;
+    for (const struct reservation *each = node->reservations; each; each = each->next)
+        uses[each->device - first] |= each->holder.command ? USED_OTHERWISE : 0;
+    for (const struct job *job = node->jobs; job; job = job->next)
+        for (size_t i = 0; job->wish && i < job->wish->device_count; i++)
+            uses[job->wish->devices[i] - first] |= USED_OTHERWISE;
+    return memcmp(before, uses, count) != 0;
+}
 
 struct note_item {
     struct journal_item item;
@@ -70,7 +99,6 @@ static void hand_over(struct node *node, ProtobufCBinaryData report, struct stat
 {
     static const struct record_kind kind = {RECORD(TRIAL), archive_note};
     struct note_item saved = {.pid = getpid(), .note = {true, DEVMUX_RELEASE, report}};
-    peers_settle();
     if (!closer_finish(status) || !anchor_renew(&node->anchor, status))
         return;
     journal_add(&saved.item, &kind);
@@ -113,6 +141,7 @@ static void on_trial_closed(uv_handle_t *trial)
     struct upgrade *upgrade = (struct upgrade *)trial;
     closer_take_own(upgrade->report_fd);
     closer_take_own(upgrade->log_fd);
+    free(upgrade->tried);
     free(upgrade);
 }
 
@@ -121,6 +150,9 @@ static void on_deadline_closed(uv_handle_t *deadline)
     uv_close((uv_handle_t *)CONTAINER_OF(deadline, struct upgrade, deadline), on_trial_closed);
 }
 
+static void start(struct node *node, const uint8_t *tried);
+
+/* A device that has come into use meanwhile takes another trial. Each adds one, so they end. */
 static void on_trial_ended(uv_process_t *trial, int64_t exit_status, int signal)
 {
     struct upgrade *upgrade = (struct upgrade *)trial;
@@ -129,18 +161,23 @@ static void on_trial_ended(uv_process_t *trial, int64_t exit_status, int signal)
     uv_close((uv_handle_t *)&upgrade->deadline, on_deadline_closed);
     if (node->stopping)
         return;
+    peers_settle();
     AUTO_FREE uint8_t *report = must(malloc(MAX_REPORT_BYTES));
     ssize_t size = pread(upgrade->report_fd, report, MAX_REPORT_BYTES, 0);
     struct status why;
+    bool is_outrun = false;
     if (node->after_drain)
         (void)fail_as(&why, CODE_UNAVAILABLE, REASON_DRAINING, "the daemon is stopping");
     else if (exit_status || signal || size <= 0)
         explain(upgrade, exit_status, signal, &why);
     else if (strcmp(origin_of(program_path(), node->config_path).text, upgrade->origin.text) != 0)
         (void)fail(&why, CODE_ABORTED, "it or the configuration changed meanwhile; try again");
-    else
+    else if (!(is_outrun = add_uses(node, upgrade->tried)))
         hand_over(node, (ProtobufCBinaryData){(size_t)size, report}, &why);
-    give_up(node, &why);
+    if (is_outrun)
+        start(node, upgrade->tried);
+    else
+        give_up(node, &why);
 }
 
 static void on_deadline(uv_timer_t *deadline)
@@ -178,7 +215,8 @@ static int spawn_trial(struct upgrade *upgrade, int state_fd)
     return uv_spawn(&upgrade->node->loop, &upgrade->trial, &options);
 }
 
-static void start(struct node *node)
+/* `tried` is NULL for the first trial. */
+static void start(struct node *node, const uint8_t *tried)
 {
     struct status why;
     AUTO_CLOSE int state_fd = journal_copy();
@@ -194,6 +232,11 @@ static void start(struct node *node)
                                 .origin = origin_of(program_path(), node->config_path),
                                 .report_fd = take_fd(&report_fd),
                                 .log_fd = take_fd(&log_fd)};
+    size_t count = node->inventory.list.n_devices;
+    upgrade->tried = NEW_ARRAY(uint8_t, count);
+    if (tried)
+        memcpy(upgrade->tried, tried, count);
+    add_uses(node, upgrade->tried);
     int error = spawn_trial(upgrade, state_fd);
     if (error) {
         uv_close((uv_handle_t *)&upgrade->trial, on_trial_closed);
@@ -218,7 +261,7 @@ bool upgrade_serve(struct job *job, const Devmux__Request *request, struct statu
         return refuse(status, CODE_FAILED_PRECONDITION, "the connection waits for an upgrade");
     job->upgrade_call = request->id;
     if (!job->node->upgrade)
-        start(job->node);
+        start(job->node, NULL);
     return true;
 }
 
@@ -257,5 +300,5 @@ void upgrade_resume(struct node *node, const struct upgrade_note *note)
     while (asker && !asker->upgrade_call)
         asker = asker->next;
     if (asker)
-        start(node);
+        start(node, NULL);
 }
