@@ -12,6 +12,7 @@
 #include "daemon/executor/commands/zeroing.h"
 #include "daemon/executor/core/abort.h"
 #include "daemon/executor/objects/device_memory.h"
+#include "daemon/executor/objects/parking.h"
 #include "daemon/executor/objects/regions.h"
 #include "daemon/executor/objects/workspace.h"
 #include "daemon/executor/queue/stream.h"
@@ -95,13 +96,25 @@ static void stop_waiting(struct allocation *allocation)
 /* Only while its job's regions are on the device. */
 static bool take_chunk(struct allocation *allocation)
 {
-    const struct tenant *tenant = allocation->call.tenant;
+    struct tenant *tenant = allocation->call.tenant;
     struct allocator *allocator = &tenant->device->memory->allocator;
+    uint64_t peak = allocator->stats.peak_bytes_in_use;
     allocation->chunk = allocator_take(allocator, allocation->size, tenant->attachment->id);
     if (!allocation->chunk && (!regions_can_move(tenant->device) ||
                                tenant->memory_bytes + allocation->size <= TINY_JOB_BYTES))
         allocation->chunk = allocator_take(allocator, allocation->size, COMMON);
+    /* To the job, what it has parked is not in use. */
+    if (allocator->stats.peak_bytes_in_use > peak)
+        allocator->stats.peak_bytes_in_use =
+            MAX(peak, allocator->stats.bytes_in_use - parking_bytes(tenant));
     return allocation->chunk;
+}
+
+/* Parked tensors never make the pool grow, or anybody wait. */
+static bool find_chunk(struct allocation *allocation)
+{
+    return allocation->chunk || take_chunk(allocation) ||
+           (parking_recall_all(allocation->call.attachment->executor) && take_chunk(allocation));
 }
 
 static uint64_t holder_of_growth(const struct allocation *allocation)
@@ -156,6 +169,7 @@ static void deliver(struct allocation *allocation)
     } else {
         ok = tensor_open(tenant, storage, &allocation->handle, &status);
         storage_release(storage);
+        parking_open(tenant->attachment);
     }
     answer(allocation, ok ? NULL : &status);
 }
@@ -216,7 +230,7 @@ static void grown(void *context, const struct status *refusal, bool is_ledgers)
     struct device *device = allocation->call.tenant->device;
     allocation->growing = false;
     /* At once, or a trim could find the region empty and take it away again. */
-    if (allocation->call.attachment->residence.state > DRAINING || take_chunk(allocation) ||
+    if (allocation->call.attachment->residence.state > DRAINING || find_chunk(allocation) ||
         !refusal || regions_trim(device))
         return;
     *(allocation->refusal = NEW(struct status)) = *refusal;
@@ -341,8 +355,11 @@ static void seek_charge(struct device *device, struct allocation *allocation)
 {
     struct tenant *tenant = allocation->call.tenant;
     uint64_t bytes = allocator_round(&device->memory->allocator, allocation->size);
+    uint64_t quota = tenant->attachment->terms.memory_limit;
+    if (quota && tenant->memory_bytes + bytes > quota)
+        parking_recall(tenant->attachment);
     allocation->standing = CHARGING;
-    allocation->is_own = tenant->memory_bytes + bytes > tenant->attachment->terms.memory_limit;
+    allocation->is_own = tenant->memory_bytes + bytes > quota;
     allocation->frees_seen = allocation->is_own ? tenant->frees : device->memory->frees;
     meter_charge(tenant, &allocation->charge, bytes, false, charged);
 }
@@ -409,7 +426,7 @@ static bool advance(struct device *device, struct allocation *allocation, uint64
         seek_charge(device, allocation);
     if (allocation->standing != CHARGED)
         return false;
-    if (!allocation->chunk && !take_chunk(allocation))
+    if (!find_chunk(allocation))
         return seek_room(device, allocation, now);
     stop_waiting(allocation);
     return make_clean(allocation);

@@ -10,6 +10,7 @@
 #include "daemon/executor/core/reply.h"
 #include "daemon/executor/dispatch.h"
 #include "daemon/executor/objects/meter.h"
+#include "daemon/executor/objects/parking.h"
 #include "daemon/executor/objects/regions.h"
 #include "daemon/executor/queue/lulls.h"
 #include "daemon/executor/queue/stream.h"
@@ -63,6 +64,7 @@ void connection_amend(struct executor *executor, const Devmux__Terms *terms)
     if (!attachment)
         return;
     uint64_t old_limit = attachment->terms.memory_limit;
+    parking_recall(attachment);
     leave_schedulers(attachment);
     take_terms(attachment, terms);
     if (attachment->terms.memory_limit != old_limit)
@@ -213,6 +215,7 @@ void connection_hang_up(struct attachment *attachment, const struct status *caus
         channel_say_goodbye(&attachment->transport.channel, cause);
     poller_remove(&executor->poller, &attachment->transport.channel);
     channel_close(&attachment->transport.channel);
+    parking_recall(attachment);
     if (attachment->transport.ring.memory)
         munmap(attachment->transport.ring.memory, sizeof *attachment->transport.ring.memory);
     attachment->transport.ring.memory = NULL;

@@ -14,6 +14,7 @@
 #include "daemon/executor/objects/device_memory.h"
 #include "daemon/executor/objects/host_buffer.h"
 #include "daemon/executor/objects/module_cache.h"
+#include "daemon/executor/objects/parking.h"
 #include "daemon/executor/queue/event.h"
 #include "daemon/executor/queue/trace.h"
 #include "daemon/executor/resources.h"
@@ -82,6 +83,7 @@ static bool on_get_stats(struct call call, const Devmux__Request *request, int f
     (void)request;
     (void)fd;
     (void)status;
+    parking_recall_all(call.attachment->executor);
     Devmux__Usage usage = tenant_usage(call.tenant);
     Devmux__AllocatorStats allocator = allocator_stats(&call.tenant->device->memory->allocator);
     allocator.bytes_limit = least_limit(allocator.bytes_limit, call.attachment->terms.memory_limit);
@@ -112,10 +114,8 @@ static bool on_set_output(struct call call, const Devmux__Request *request, int 
 static bool on_release(struct attachment *attachment, const Devmux__Request *request,
                        struct status *status)
 {
-    struct object *object = object_find(attachment, request->release->handle, NULL, status);
-    if (object && !--object->handles)
-        object_withdraw(object);
-    else if (!object)
+    (void)status;
+    if (!object_drop_handle(attachment, request->release->handle))
         allocation_withdraw(attachment, request->release->handle);
     return true;
 }

@@ -20,6 +20,7 @@
 #include "daemon/executor/objects/device_memory.h"
 #include "daemon/executor/objects/meter.h"
 #include "daemon/executor/objects/module_cache.h"
+#include "daemon/executor/objects/parking.h"
 #include "daemon/executor/objects/regions.h"
 #include "daemon/executor/objects/slab_map.h"
 #include "daemon/executor/orders.h"
@@ -157,6 +158,7 @@ static bool turn(struct executor *executor, uint64_t now)
     struct attachment *next = NULL;
     DL_FOREACH_SAFE2(executor->awake, attachment, next, next_awake) {
         if (connection_serve(attachment)) {
+            parking_serve(attachment);
             attachment->transport.active_ns = now;
             active = true;
         } else if (now - attachment->transport.active_ns > RING_IDLE_TIME) {

@@ -12,6 +12,7 @@
 #include "daemon/executor/objects/meter.h"
 #include "daemon/executor/objects/module_cache.h"
 #include "daemon/executor/objects/paging.h"
+#include "daemon/executor/objects/parking.h"
 #include "daemon/executor/objects/regions.h"
 #include "daemon/executor/queue/lulls.h"
 #include "daemon/executor/queue/turns.h"
@@ -83,6 +84,7 @@ static void answer_usage_query(struct task *task)
 
 static void start_usage_query(struct executor *executor, const Devmux__Survey *order)
 {
+    parking_recall_all(executor);
     /* Behind a long kernel nothing would come back in time, and another executor is waiting. */
     bool trims = order->trim && !frees_would_wait(executor);
     if (order->forget_copies)

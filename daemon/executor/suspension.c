@@ -15,6 +15,7 @@
 #include "daemon/executor/objects/device_memory.h"
 #include "daemon/executor/objects/meter.h"
 #include "daemon/executor/objects/paging.h"
+#include "daemon/executor/objects/parking.h"
 #include "daemon/executor/objects/regions.h"
 #include "daemon/executor/queue/stream.h"
 #include "proto/base/heap.h"
@@ -203,6 +204,7 @@ void suspension_suspend(struct executor *executor, const Devmux__Suspend *order)
         report(attachment, true, &refusal, 0);
         return;
     }
+    parking_recall(attachment);
     attachment->residence.state = DRAINING;
     attachment->residence.due_ns = clock_now() + DRAINING_TIME;
     attachment->residence.host_limit = order->host_bytes;

@@ -6,6 +6,11 @@
  * Both doorbells work alike. The sleeper stores its flag and then loads the other's counter; the
  * other stores its counter and then loads the flag. Those four accesses are sequentially
  * consistent, so at least one side sees the other.
+ *
+ * In place of a Release, the job may park a tensor that it was given in the current era: it puts
+ * the handle in a slot. Whoever swaps the handle for 0 has the tensor: the job to use it again, or
+ * the executor to release it. The executor ends the era and then looks at the slots; the job fills
+ * a slot and then looks at the era, as with a doorbell. No era begins while a slot is full.
  */
 #pragma once
 
@@ -15,15 +20,23 @@
 #include "proto/wire/frame.h"
 
 enum {
-    RING_BYTES = 128 << 10
+    RING_BYTES = 128 << 10,
+    PARKING_SLOTS = 64,
+};
+
+struct parking_slot {
+    _Atomic uint64_t handle;   /* 0 while it is empty */
+    _Atomic uint64_t position; /* of the ring, when it was filled: earlier frames may name it */
 };
 
 struct ring_memory {
-    alignas(128) _Atomic uint64_t written;  /* job: bytes, ever */
-    alignas(128) _Atomic uint64_t read;     /* executor: bytes, ever */
-    alignas(128) _Atomic uint64_t asleep;   /* executor sets it; the job clears it and rings */
-    alignas(128) _Atomic uint64_t failures; /* executor: StreamFailure notices, ever */
-    alignas(128) _Atomic uint64_t traced;   /* executor: whether it wants Synced requests */
+    alignas(128) _Atomic uint64_t written;      /* job: bytes, ever */
+    alignas(128) _Atomic uint64_t read;         /* executor: bytes, ever */
+    alignas(128) _Atomic uint64_t asleep;       /* executor sets it; the job clears it and rings */
+    alignas(128) _Atomic uint64_t failures;     /* executor: StreamFailure notices, ever */
+    alignas(128) _Atomic uint64_t traced;       /* executor: whether it wants Synced requests */
+    alignas(2048) _Atomic uint64_t parking_era; /* executor: 0 while nothing may be parked */
+    alignas(1024) struct parking_slot parked[PARKING_SLOTS];
     alignas(4096) _Atomic uint64_t completed[MAX_STREAMS]; /* executor */
     _Atomic uint64_t watched[MAX_STREAMS]; /* job sets a sequence; the executor clears and rings */
     uint8_t frames[RING_BYTES];

@@ -76,6 +76,7 @@ static void open_pair(devmux_device **first, devmux_device **second)
     make_words(*first, 1, 0);
     devmux_tensor_destroy(make_words(*first, 1024, 7));
     ck_ok(devmux_device_sync(*first));
+    ck_assert_uint_lt(stats_of(*first).memory_bytes, 4096); /* so it is not merely parked */
 }
 
 TEST(a_block_is_dirty_after_another_job_and_is_zeroed_for_a_tensor)

@@ -26,9 +26,12 @@ static bool ask_for_memory(struct device *device, struct tensor *tensor, uint64_
 static bool allocate(struct device *device, struct tensor *tensor, bool on_host,
                      struct status *status)
 {
-    struct storage *storage = calloc(1, sizeof *storage);
+    struct parkable *parked = on_host ? NULL : parking_take(device, tensor->info.bytes);
+    if (parked)
+        return tensor_place(tensor, (struct storage *)parked, 0, status);
+    struct storage *storage = storage_new(status);
     if (!storage)
-        return out_of_memory(status);
+        return false;
     if (!(on_host
               ? buffer_area_create(device, tensor->info.bytes, AREA_WATCHED, &storage->host, status)
               : ask_for_memory(device, tensor, &storage->wire_handle, status))) {
@@ -41,6 +44,8 @@ static bool allocate(struct device *device, struct tensor *tensor, bool on_host,
     }
     if (on_host)
         storage->wire_handle = storage->host.wire_handle;
+    else
+        parking_enrol(&storage->parkable, device, tensor->info.bytes);
     return tensor_place(tensor, storage, 0, status);
 }
 

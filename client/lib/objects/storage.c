@@ -4,6 +4,26 @@
 #include "client/lib/queue/release.h"
 #include <search.h>
 
+static void release(struct parkable *parkable, struct attachment *attachment)
+{
+    struct storage *storage = (struct storage *)parkable;
+    if (storage->host.data)
+        buffer_area_destroy(attachment, &storage->host);
+    else
+        attachment_release(attachment, storage->wire_handle);
+    free(storage);
+}
+
+struct storage *storage_new(struct status *status)
+{
+    struct storage *storage = malloc(sizeof *storage);
+    if (storage)
+        *storage = (struct storage){.parkable.release = release};
+    else
+        (void)out_of_memory(status);
+    return storage;
+}
+
 struct storage *storage_hold(struct storage *storage)
 {
     if (storage)
@@ -26,6 +46,7 @@ bool storage_note_named(struct storage *storage, struct attachment *attachment,
 {
     if (!storage || storage->sealed)
         return true;
+    storage->parkable.era = 0;
     if (!tsearch(storage, &attachment->sealable, compare_storages))
         return out_of_memory(status);
     storage->sealable = &attachment->sealable;
@@ -43,13 +64,8 @@ void storage_release(struct storage *storage, struct attachment *attachment)
 {
     if (storage && storage->references == 1)
         forget_named(storage);
-    if (!storage || --storage->references)
-        return;
-    if (storage->host.data)
-        buffer_area_destroy(attachment, &storage->host);
-    else
-        attachment_release(attachment, storage->wire_handle);
-    free(storage);
+    if (storage && !--storage->references)
+        parking_put(&storage->parkable, storage->wire_handle, attachment);
 }
 
 /* Each lookup of a resource makes a storage of its own, under the one wire handle. */

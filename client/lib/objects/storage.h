@@ -2,15 +2,20 @@
 #pragma once
 
 #include "client/lib/objects/buffer.h"
+#include "client/lib/queue/parking.h"
 
 /* One of the executor's tensors, or a host buffer. */
 struct storage {
+    struct parkable parkable;
     unsigned references;
     uint64_t wire_handle;
     bool sealed;             /* as far as this job knows; the executor has the last word */
     struct shared_area host; /* without data unless it is on the host */
     void **sealable;         /* the attachment's tree, while it is in that */
 };
+
+/* With no references. NULL without memory. */
+struct storage *storage_new(struct status *status);
 
 /* Both take NULL. `attachment` is NULL when the executor need not be told. A release may wait. */
 struct storage *storage_hold(struct storage *storage);

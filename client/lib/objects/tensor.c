@@ -59,13 +59,14 @@ bool tensor_place(struct tensor *tensor, struct storage *storage, uint64_t offse
 struct tensor *tensor_adopt(struct device *device, const Devmux__Resource *resource,
                             struct status *status)
 {
-    struct storage *storage = malloc(sizeof *storage);
+    struct storage *storage = storage_new(status);
     if (!storage) {
         attachment_release(device->attachment, resource->tensor);
-        (void)out_of_memory(status);
         return NULL;
     }
-    *storage = (struct storage){1, resource->tensor, resource->sealed};
+    storage->references = 1;
+    storage->wire_handle = resource->tensor;
+    storage->sealed = resource->sealed;
     struct tensor *tensor = tensor_new(device, (devmux_dtype)resource->dtype, resource->n_shape,
                                        resource->shape, status);
     if (tensor && !(storage_note_named(storage, device->attachment, status) &&

@@ -11,6 +11,8 @@ void *api_call_begin(struct api_call *call, const char *operation, const void *h
     call->attachment = object ? link->owner : NULL;
     call->device = object ? object->device : NULL;
     call->operation = operation;
+    if (object)
+        call->attachment->calls++;
     return object;
 }
 
@@ -24,7 +26,9 @@ devmux_code api_call_end(struct api_call *call, bool ok)
     } else if (!ok) {
         code = error_report(&call->status, call->operation);
     }
-    if (attachment)
+    if (attachment) {
+        attachment->calls--;
         link_leave(attachment->link);
+    }
     return code;
 }

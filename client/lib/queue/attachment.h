@@ -48,6 +48,9 @@ struct device {
     size_t scope_count;
     size_t callbacks; /* accepted, and not yet begun */
 
+    /* For the statistics, since the executor does not see a parked tensor being used again. */
+    uint64_t reuses, tensor_bytes, peak_tensor_bytes;
+
     /* What the executor has loaded for it. */
     uint32_t *gemm_types;
     size_t gemm_type_count;
@@ -61,11 +64,15 @@ struct attachment {
     struct device *devices;
     size_t device_count, open_devices;
     uint32_t flags;
+    unsigned calls; /* of the API, under way */
 
     struct object *objects;
-    uint64_t last_wire_handle; /* never reused, so a race with a destructor is a clear error */
+    uint64_t last_wire_handle; /* only rises, so a race with a destructor is a clear error */
     void *buffers;             /* a search tree, by address */
     void *sealable;            /* a search tree of storages, by wire handle */
+
+    struct parkable *parked;
+    uint64_t parking_slots; /* a bit for each that one of those has */
 
     struct recording *recordings;
     uint64_t *held_releases; /* wire handles that a recording still names */

@@ -59,8 +59,10 @@ bool queues_submit(struct attachment *attachment, struct queue *const *queues,
             link_wait_for_room(link);
         } else {
             link_write(link, &packed);
-            for (size_t i = 0; i < queue_count; i++)
+            for (size_t i = 0; i < queue_count; i++) {
                 queues[i]->submitted += counts ? counts[i] : 1;
+                queues[i]->position = link->ring.position;
+            }
             return true;
         }
     }

@@ -13,6 +13,7 @@ struct queue {
     bool lent, unordered;
     devmux_priority priority; /* normal is kept as the default, with which a stream starts */
     uint64_t submitted, completed;
+    uint64_t position;  /* the ring's, after its latest command */
     uint64_t watched;   /* by a Watch request that is unanswered */
     uint64_t last_read; /* the latest command whose bytes the job must take out of staging */
     size_t callbacks;   /* among `completions` */

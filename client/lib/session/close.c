@@ -11,6 +11,7 @@
 #include "client/lib/ops/staging.h"
 #include "client/lib/queue/api_call.h"
 #include "client/lib/queue/object.h"
+#include "client/lib/queue/parking.h"
 #include "client/lib/queue/progress.h"
 #include "client/lib/queue/queue.h"
 #include "client/lib/queue/recording.h"
@@ -31,6 +32,7 @@ void attachment_destroy(struct link *link)
         scopes_clear(&attachment->devices[i], NULL);
         free(attachment->devices[i].gemm_types);
     }
+    parking_free(attachment);
     if (attachment->relay.data)
         munmap(attachment->relay.data, attachment->relay.size);
     queues_free(attachment);

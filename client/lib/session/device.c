@@ -100,6 +100,9 @@ devmux_code devmux_device_get_stats(devmux_device *device, devmux_device_stats *
     if (ok) {
         devmux_device_stats all = stats_from(answer.reply->stats);
         all.size = stats->size;
+        all.num_allocs += call.device->reuses;
+        if (all.peak_bytes_in_use < call.device->peak_tensor_bytes)
+            all.peak_bytes_in_use = call.device->peak_tensor_bytes;
         memcpy(stats, &all, MIN(all.size, sizeof all));
     }
     return api_call_end(&call, ok);

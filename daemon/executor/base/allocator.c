@@ -218,5 +218,7 @@ Devmux__AllocatorStats allocator_stats(struct allocator *allocator)
             RB_PREV(free_chunks, &allocator->free, RB_NFIND(free_chunks, &allocator->free, &least));
     }
     allocator->stats.largest_free_block_bytes = largest;
+    allocator->stats.peak_bytes_in_use =
+        MAX(allocator->stats.peak_bytes_in_use, allocator->stats.bytes_in_use);
     return allocator->stats;
 }

@@ -6,6 +6,7 @@
 #include "daemon/executor/commands/builders.h"
 #include "daemon/executor/core/kept_request.h"
 #include "daemon/executor/objects/device_memory.h"
+#include "daemon/executor/objects/parking.h"
 #include "daemon/executor/queue/vendor_graph.h"
 #include "proto/base/heap.h"
 
@@ -272,6 +273,7 @@ bool graph_create(struct call call, const Devmux__Request *request, int fd, stru
         return over_limit(status,
                           "a graph has at most %d nodes, and an attachment's graphs %d in all",
                           MAX_GRAPH_NODES, MAX_KEPT_GRAPH_NODES);
+    parking_recall(call.attachment); /* a replay must not find a new tensor in an old one's place */
     struct graph *graph = NEW(struct graph);
     object_init(&graph->object, &graph_type, call.tenant);
     graph->nodes = must(reallocarray(NULL, wanted->n_nodes + 1, sizeof *graph->nodes));

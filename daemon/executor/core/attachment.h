@@ -30,6 +30,16 @@ struct transport {
     uint64_t failures; /* notices sent */
 };
 
+/* See objects/parking.h. */
+struct parking {
+    struct attachment *prev, *next; /* in the executor's `parkers`, while it is open */
+    enum {
+        PARKING_CLOSED,
+        PARKING_OPEN,
+        PARKING_CLOSING, /* a slot waits for the ring to be read */
+    } state;
+};
+
 struct attachment {
     struct attachment *prev, *next; /* in the executor's `attachments` or `ending` */
     struct attachment *prev_awake, *next_awake;
@@ -40,6 +50,7 @@ struct attachment {
     struct terms terms;
     struct transport transport;
     struct residence residence;
+    struct parking parking;
 
     bool detached;
     Devmux__Detached__Parting parting;

@@ -65,10 +65,11 @@ struct executor {
     } paging;
 
     struct attachment *attachments;
-    struct attachment *by_id;  /* those, and the ending */
-    struct attachment *awake;  /* whose rings are polled */
-    struct attachment *ending; /* detached, and not yet finished */
-    uint64_t buffer_bytes;     /* of them all */
+    struct attachment *by_id;   /* those, and the ending */
+    struct attachment *awake;   /* whose rings are polled */
+    struct attachment *parkers; /* whose jobs may park tensors */
+    struct attachment *ending;  /* detached, and not yet finished */
+    uint64_t buffer_bytes;      /* of them all */
 
     struct arena arena;
     uint8_t ring_frame[MAX_RING_FRAME];

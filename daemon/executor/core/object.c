@@ -127,3 +127,13 @@ void object_withdraw(struct object *object)
     object->handle = 0;
     let_go(object);
 }
+
+bool object_drop_handle(struct attachment *attachment, uint64_t handle)
+{
+    struct object *object = lookup(attachment, handle);
+    if (!object)
+        return false;
+    if (!--object->handles)
+        object_withdraw(object);
+    return true;
+}

@@ -73,3 +73,6 @@ struct object *object_find_on(struct tenant *tenant, uint64_t handle,
                               const struct object_type *type, struct status *status);
 
 void object_withdraw(struct object *object);
+
+/* Does what a Release does. False if the handle names nothing. */
+bool object_drop_handle(struct attachment *attachment, uint64_t handle);

@@ -15,6 +15,7 @@ struct tenant {
     struct scheduled_tenant scheduling;
     uint64_t memory_bytes, pending_free_bytes, buffer_bytes;
     uint64_t unbooked_bytes[2]; /* until it is metered: device memory, then pinned */
+    uint64_t credit_bytes;      /* booked for it, and under no tensor; see objects/parking.h */
     uint64_t launches, frees;
     uint32_t zeroings; /* started, and not yet polled to their end */
     uint32_t stalls;   /* batches that have run for long */

@@ -37,10 +37,26 @@ static struct charge charge_for(struct tenant *tenant, uint64_t bytes, bool is_p
                            .is_pinned = is_pinned};
 }
 
-static void ask(const struct tenant *tenant, struct charge *charge,
+static void report_refund(const struct charge *charge)
+{
+    Devmux__Charge message = message_of(charge);
+    uplink_report(&charge->device->executor->uplink, &REPORT(REFUND, refund, &message));
+}
+
+void meter_refund_credit(struct tenant *tenant)
+{
+    struct charge credit = charge_for(tenant, tenant->credit_bytes, false);
+    if (credit.bytes)
+        report_refund(&credit);
+    tenant->credit_bytes = 0;
+}
+
+static void ask(struct tenant *tenant, struct charge *charge,
                 void (*answered)(struct charge *charge, const struct status *refusal))
 {
     struct executor *executor = charge->device->executor;
+    if (!charge->is_pinned)
+        meter_refund_credit(tenant);
     charge->id = ++executor->tickets;
     charge->answered = answered;
     charge->wait = attachment_wait(tenant->attachment);
@@ -56,11 +72,14 @@ void meter_charge(struct tenant *tenant, struct charge *charge, uint64_t bytes, 
                   void (*answered)(struct charge *charge, const struct status *refusal))
 {
     *charge = charge_for(tenant, bytes, is_pinned);
-    if (tenant->attachment->terms.is_metered) {
-        ask(tenant, charge, answered);
-    } else {
+    if (!tenant->attachment->terms.is_metered) {
         tenant->unbooked_bytes[is_pinned] += bytes;
         answered(charge, NULL);
+    } else if (!is_pinned && bytes <= tenant->credit_bytes) {
+        tenant->credit_bytes -= bytes;
+        answered(charge, NULL);
+    } else {
+        ask(tenant, charge, answered);
     }
 }
 
@@ -93,14 +112,15 @@ void meter_inherit(struct device *device, struct charge *charge, uint64_t payer,
 void meter_refund(struct charge *charge)
 {
     if (charge->bytes) {
-        struct executor *executor = charge->device->executor;
-        Devmux__Charge message = message_of(charge);
-        struct attachment *payer = attachment_find(executor, charge->attachment);
-        if (payer && !payer->terms.is_metered && !charge->is_overhead)
-            payer->tenants[charge->device->index].unbooked_bytes[charge->is_pinned] -=
-                charge->bytes;
+        struct attachment *payer = attachment_find(charge->device->executor, charge->attachment);
+        struct tenant *tenant =
+            payer && !charge->is_overhead ? &payer->tenants[charge->device->index] : NULL;
+        if (tenant && !payer->terms.is_metered)
+            tenant->unbooked_bytes[charge->is_pinned] -= charge->bytes;
+        else if (tenant && !charge->is_pinned && payer->parking.state == PARKING_OPEN)
+            tenant->credit_bytes += charge->bytes;
         else
-            uplink_report(&executor->uplink, &REPORT(REFUND, refund, &message));
+            report_refund(charge);
     }
     *charge = (struct charge){0};
 }

@@ -1,4 +1,7 @@
-/* Quotas span executors, so a job that has any is charged at the supervisor for each allocation. */
+/*
+ * Quotas span executors, so a job that has any is charged at the supervisor. While it may park,
+ * what it frees stays booked as its credit, from which later tensors are paid with no message.
+ */
 #pragma once
 
 #include "daemon/executor/core/attachment.h"
@@ -16,7 +19,7 @@ struct charge {
     bool is_pinned, is_overhead;
 };
 
-/* Calls back from the loop, or at once if the job has no quota. A refused charge is zero again. */
+/* Calls back from the loop, or at once if nobody need be asked. A refused charge is zero again. */
 void meter_charge(struct tenant *tenant, struct charge *charge, uint64_t bytes, bool is_pinned,
                   void (*answered)(struct charge *charge, const struct status *refusal));
 
@@ -25,6 +28,7 @@ void meter_charge(struct tenant *tenant, struct charge *charge, uint64_t bytes, 
 void meter_charge_overhead(struct tenant *tenant, struct charge *charge, uint64_t bytes,
                            void (*answered)(struct charge *charge, const struct status *refusal));
 void meter_refund(struct charge *charge);
+void meter_refund_credit(struct tenant *tenant);
 
 /* An overhead that lasts as long as the executor, where no call is there to be refused. */
 void meter_book_overhead(struct tenant *tenant, uint64_t bytes);

@@ -7,6 +7,7 @@
 #include "daemon/executor/objects/device_memory.h"
 #include "daemon/executor/objects/host_copy.h"
 #include "daemon/executor/objects/meter.h"
+#include "daemon/executor/objects/parking.h"
 #include "proto/base/heap.h"
 #include "proto/base/units.h"
 
@@ -234,6 +235,7 @@ static bool trim(struct device *device, uint64_t holder)
 
 bool regions_trim(struct device *device)
 {
+    parking_recall_all(device->executor);
     return trim(device, ANY_HOLDER);
 }
 

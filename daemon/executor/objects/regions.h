@@ -32,6 +32,6 @@ bool regions_time_out(const struct device *device, const struct uplink_wait *wai
 /* The growth under way will not call back, and its region will be given back. */
 void regions_disown(struct device *device);
 
-/* Gives every empty region back. Returns whether there was one. */
+/* Recalls what is parked, and gives every empty region back. Returns whether there was one. */
 bool regions_trim(struct device *device);
 void regions_trim_of(struct tenant *tenant);

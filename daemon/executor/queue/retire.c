@@ -9,6 +9,7 @@
 
 #include "daemon/executor/core/abort.h"
 #include "daemon/executor/core/driver_call.h"
+#include "daemon/executor/objects/parking.h"
 #include "daemon/executor/queue/stall.h"
 #include "daemon/executor/queue/trace.h"
 #include "proto/base/heap.h"
@@ -73,6 +74,8 @@ static void retire_head(struct stream *stream, const struct batch *batch)
     if (!stream->fault && command->fault)
         stream_stop(stream, command);
     command_settle_outputs(command, stream->fault);
+    if (stream->fault || command->output_failure)
+        parking_recall(stream->attachment); /* no new tensor may get the failed bytes */
 
     uint64_t own_ns = account(stream, batch, command);
     if (command->estimate_ns && times.reached_ns)

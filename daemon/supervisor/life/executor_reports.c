@@ -89,7 +89,7 @@ static void on_ready(struct cached_executor *executor)
     struct job_attachment *attachment = NULL;
     struct job_attachment *next = NULL;
     DL_FOREACH_SAFE(executor->attachments, attachment, next)
-        job_attachment_connect(attachment);
+        job_attachment_decide(attachment);
     executor_review(executor);
 }
 

@@ -9,6 +9,7 @@
 #include "daemon/supervisor/life/expiry.h"
 #include "daemon/supervisor/sharing/arbitration.h"
 #include "daemon/supervisor/sharing/memory_use.h"
+#include "daemon/supervisor/sharing/quotas.h"
 #include "daemon/supervisor/state/admission.h"
 #include "daemon/supervisor/state/events.h"
 #include "daemon/supervisor/state/job_view.h"
@@ -175,6 +176,15 @@ void job_attachment_connect(struct job_attachment *attachment)
     log_about(LOG_LEVEL_INFO, subject_of(attachment), "job %d (%s) attached to %s",
               (int)attachment->credentials.pid, attachment->name,
               executor_device_id(attachment->executor));
+}
+
+void job_attachment_decide(struct job_attachment *attachment)
+{
+    struct status refusal;
+    if (!quotas_check_contexts(attachment, &refusal))
+        job_attachment_end(attachment, &refusal);
+    else if (attachment->executor->ready)
+        job_attachment_connect(attachment);
 }
 
 static void leave_job(struct job_attachment *attachment)

@@ -12,6 +12,10 @@ void job_attachment_enlist(struct job_attachment *attachment);
 /* Its executor is ready: gives both sides their socket. */
 void job_attachment_connect(struct job_attachment *attachment);
 
+/* Refuses it if its quotas have no room for its executor's contexts, or else connects it if it can.
+ */
+void job_attachment_decide(struct job_attachment *attachment);
+
 /* Its job's allowance has changed. */
 void job_attachment_amend(struct job_attachment *attachment);
 

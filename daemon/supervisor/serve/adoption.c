@@ -7,6 +7,7 @@
 #include "daemon/supervisor/life/inquiries.h"
 #include "daemon/supervisor/life/job_attachment.h"
 #include "daemon/supervisor/life/reservations.h"
+#include "daemon/supervisor/serve/attach.h"
 #include "daemon/supervisor/serve/connection.h"
 #include "daemon/supervisor/serve/drain.h"
 #include "daemon/supervisor/serve/grants.h"
@@ -27,10 +28,9 @@ static struct journal_item *restore_call(struct archive *archive, void *context)
 {
     (void)context;
     static const struct call_type *const types[CALL_KINDS] = {
-        [CALL_OVERVIEW] = &overview_call,
-        [CALL_SHUTDOWN] = &shutdown_call,
-        [CALL_LISTEN] = &listen_call,
-        [CALL_STOP_LISTENING] = &stop_listening_call,
+        [CALL_OVERVIEW] = &overview_call, [CALL_SHUTDOWN] = &shutdown_call,
+        [CALL_LISTEN] = &listen_call,     [CALL_STOP_LISTENING] = &stop_listening_call,
+        [CALL_ATTACH] = &attach_call,
     };
     return usage_query_restore(archive, types);
 }

@@ -1,6 +1,8 @@
 /* Checking an Attach, and making its attachment. The supervisor's loop. */
 #include "daemon/supervisor/serve/attach.h"
 
+#include <utlist.h>
+
 #include "backends/plugin.h"
 #include "daemon/supervisor/life/expiry.h"
 #include "daemon/supervisor/life/job_attachment.h"
@@ -18,6 +20,7 @@
 #include "proto/model/requested_limits.h"
 
 enum {
+    RECALL_TIMEOUT_MS = 1000,
     ATTACHMENTS_PER_JOB = 2
 };
 
@@ -98,15 +101,18 @@ static bool check_wishes(const struct job *job, const struct executor_key *key,
     return true;
 }
 
-/* Of an executor that has its contexts. Those that a new one needs are checked as it starts. */
-static bool check_contexts(const struct job_attachment *attachment, struct status *status)
+static void on_domain_answered(void *owner, uint64_t call, uint64_t query_id)
 {
-    const struct cached_executor *executor = attachment->executor;
-    for (size_t i = 0; i < executor->key.device_count; i++)
-        if (executor->memory[i].context_bytes && !quotas_check_context(attachment, i, status))
-            return false;
-    return true;
+    (void)query_id;
+    struct job *job = owner;
+    struct job_attachment *each = NULL;
+    struct job_attachment *next = NULL;
+    DL_FOREACH_SAFE2(job->attachments, each, next, next_of_job)
+        if (each->call == call)
+            job_attachment_decide(each);
 }
+
+const struct call_type attach_call = {CALL_ATTACH, RECALL_TIMEOUT_MS, on_domain_answered};
 
 static bool attach(struct job *job, uint64_t call, const Devmux__Attach *wanted,
                    struct status *status)
@@ -150,8 +156,9 @@ static bool attach(struct job *job, uint64_t call, const Devmux__Attach *wanted,
     job->was_sent_away = false;
     deadline_tell(job);
     arbitration_join(attachment);
-    if (!check_contexts(attachment, status))
-        job_attachment_end(attachment, status);
+    /* Before a refusal, the domain's executors give up what their jobs have parked. */
+    if (!quotas_check_contexts(attachment, status))
+        usage_query_ask_domain(usage_query_for_call(job, call, &attach_call), key.domain, false);
     else if (executor->ready)
         job_attachment_connect(attachment);
     executor_review(executor);

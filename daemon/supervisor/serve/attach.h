@@ -1,7 +1,9 @@
 /* Opening devices for a job. */
 #pragma once
 
-#include "daemon/supervisor/state/job_record.h"
+#include "daemon/supervisor/state/usage_query.h"
+
+extern const struct call_type attach_call;
 
 /* Answers the call once the executor is ready, unless it fails now. */
 bool attach_serve(struct job *job, const Devmux__Request *request, struct status *status);

@@ -108,6 +108,15 @@ bool quotas_check_context(const struct job_attachment *attachment, size_t index,
     return !need.bytes || check_need(need, status);
 }
 
+bool quotas_check_contexts(const struct job_attachment *attachment, struct status *status)
+{
+    const struct cached_executor *executor = attachment->executor;
+    for (size_t i = 0; i < executor->key.device_count; i++)
+        if (executor->memory[i].context_bytes && !quotas_check_context(attachment, i, status))
+            return false;
+    return true;
+}
+
 /* An overhead is on the device already, so the ledger takes as much of it as it has room for. */
 static void book(struct cached_executor *executor, struct job_attachment *attachment,
                  const Devmux__Charge *charge)
@@ -186,10 +195,8 @@ static void query_domain(struct cached_executor *executor)
     executor->is_querying = true;
     struct usage_query *query =
         usage_query_start(executor->node, ROUND_TIMEOUT_MS, on_domain_answered, executor, 0);
-    struct cached_executor *other = NULL;
-    DL_FOREACH(executor->node->executors, other)
-        if (other->ready && strcmp(other->key.domain, executor->key.domain) == 0)
-            usage_query_ask(query, other, true);
+    /* What jobs had only parked is the usual lack, and is worth nobody's regions. */
+    usage_query_ask_domain(query, executor->key.domain, executor->waiting_charges->rounds > 0);
 }
 
 static void on_domain_answered(void *owner, uint64_t tag, uint64_t query_id)

@@ -16,6 +16,9 @@ void quotas_forget(struct cached_executor *executor);
 bool quotas_check_context(const struct job_attachment *attachment, size_t index,
                           struct status *status);
 
+/* The same of all those that its executor has. A new one's are checked as it starts. */
+bool quotas_check_contexts(const struct job_attachment *attachment, struct status *status);
+
 /* The charges that wait for an answer, and taking those up again. */
 void quotas_archive(struct archive *archive, struct cached_executor *executor);
 void quotas_resume(struct cached_executor *executor);

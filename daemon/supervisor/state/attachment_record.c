@@ -98,7 +98,7 @@ void job_attachment_archive(struct archive *archive, struct job_attachment *atta
     KEEP(archive, attachment->call);
     archive_fd(archive, &attachment->fd);
     archive_check(archive,
-                  attachment->call ? attachment->job && attachment->fd < 0 && !executor->ready
+                  attachment->call ? attachment->job && attachment->fd < 0
                                    : executor->ready && (attachment->ending || attachment->fd >= 0),
                   "a socket that does not fit its state");
     if (KEEP(archive, attachment->abandoned_ns) && archive_reads(archive))

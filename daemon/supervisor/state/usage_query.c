@@ -123,6 +123,13 @@ void usage_query_ask(struct usage_query *query, struct cached_executor *executor
     usage_query_await(query, executor, query->id);
 }
 
+void usage_query_ask_domain(struct usage_query *query, const char *domain, bool trim)
+{
+    for (struct cached_executor *each = query->node->executors; each; each = each->next)
+        if (each->ready && strcmp(each->key.domain, domain) == 0)
+            usage_query_ask(query, each, trim);
+}
+
 void usage_query_await(struct usage_query *query, struct cached_executor *executor, uint64_t id)
 {
     APPEND(query->awaited, query->awaited_count) = (struct awaited){executor, id};

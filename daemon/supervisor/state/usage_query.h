@@ -19,6 +19,7 @@ struct call_type {
         CALL_SHUTDOWN,
         CALL_LISTEN,
         CALL_STOP_LISTENING,
+        CALL_ATTACH,
         CALL_KINDS
     } kind;
     uint64_t timeout_ms;
@@ -35,6 +36,9 @@ uint64_t usage_query_id(const struct usage_query *query);
 
 /* With `trim`, the executor first gives its empty regions back. One that is leaving is awaited. */
 void usage_query_ask(struct usage_query *query, struct cached_executor *executor, bool trim);
+
+/* Asks each of the domain's executors that is ready. */
+void usage_query_ask_domain(struct usage_query *query, const char *domain, bool trim);
 
 /* Asks nothing, and waits for the answer to an earlier usage query instead. */
 void usage_query_await(struct usage_query *query, struct cached_executor *executor, uint64_t id);
