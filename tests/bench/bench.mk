@@ -16,3 +16,5 @@ LINK_BENCH = $(LINK) $(BUILD)/obj/backends.a $(WITH_LIBDEVMUX) -lsmartcols -ljan
 $(BUILD)/bin/devmux-bench: $(BENCH_PARTS)
 	$(call step,LINK)
 	$(Q)$(LINK_BENCH)
+
+PYTHON_SOURCES += tests/bench

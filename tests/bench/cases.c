@@ -8,11 +8,11 @@
 #define MIB (1024.0 * 1024.0)
 
 const struct bench_case cases[] = {
-    /*
-     * First, while this process has no vendor's library mapped that would take a part of the PSS.
-     */
+    /* First, while even a daemon that is not the benchmark's own has few executors. */
     {"memory", "footprint", &memory_workload, 16, DIRECT, NAN, 0.45,
      "memory (PSS) of 16 small jobs in all, with the daemon's"},
+    {"memory-cold", "footprint", &cold_memory_workload, 16, DIRECT, NAN, 0.35,
+     "the same from an empty kernel cache: a job before them has had their kernel compiled"},
     {"start", "footprint", &start_workload, 0, DIRECT, 0.05, 0.05,
      "a new process's time to its first kernel result, on a warm executor"},
     {"idle", "footprint", &idle_workload, 100, NOTHING, 0, 0,
@@ -22,9 +22,9 @@ const struct bench_case cases[] = {
 
     {"submit", "speed", &launch_workload, LAUNCH_SUBMIT, DIRECT, 0.3, 0.5,
      "time to submit a launch"},
-    {"burst", "speed", &launch_workload, LAUNCH_BURST, DIRECT, 1.0, 1.2,
+    {"burst", "speed", &launch_workload, LAUNCH_BURST, DIRECT, 1.0, 1.0,
      "time per launch in a burst of 256"},
-    {"wait", "speed", &launch_workload, LAUNCH_AND_WAIT, DIRECT, 1.3, 1.2,
+    {"wait", "speed", &launch_workload, LAUNCH_AND_WAIT, DIRECT, 1.3, 1.0,
      "time to launch and wait"},
     {"round-trip", "speed", &round_trip_workload, 0, DIRECT, NAN, 1.2,
      "time to write 4 KiB, launch, and read 4 KiB"},
@@ -34,25 +34,37 @@ const struct bench_case cases[] = {
      "bandwidth of 64 MiB to the device, from a host buffer"},
     {"read-buffer", "speed", &copy_workload, COPY_READ | COPY_HOST_BUFFER, DIRECT, 0.95, 0.95,
      "bandwidth of 64 MiB from the device, to a host buffer"},
-    {"write", "speed", &copy_workload, COPY_WRITE | COPY_ORDINARY, DIRECT, 1.0, 0.7,
+    {"write", "speed", &copy_workload, COPY_WRITE | COPY_ORDINARY, DIRECT, 1.0, 0.95,
      "bandwidth of 64 MiB to the device, from ordinary memory"},
     {"read", "speed", &copy_workload, COPY_READ | COPY_ORDINARY, DIRECT, 1.0, 0.7,
      "bandwidth of 64 MiB from the device, to ordinary memory"},
-    {"train", "speed", &training_workload, 0, DIRECT, 1.02, 1.03,
+    {"create", "speed", &create_workload, 0, DIRECT, NAN, 1.0,
+     "time to create and destroy a tensor of 4 KiB"},
+    {"train", "speed", &training_workload, 0, DIRECT, 1.02, 1.01,
      "time per step of devmux-train --no-blas"},
     {"train-opencl", "speed", &training_workload, 0, OPENCL, NAN, 1.5,
      "that step, against devmux on " OPENCL_DEVICE "; unless named, only for a host device"},
 
     {"opencl-submit", "opencl", &launch_workload, LAUNCH_SUBMIT, SAME_CALLS, 0.3, 0.5,
      "submit, as an OpenCL program through devmux's driver; unless named, only for OpenCL devices"},
-    {"opencl-burst", "opencl", &launch_workload, LAUNCH_BURST, SAME_CALLS, 1.1, 1.2,
+    {"opencl-burst", "opencl", &launch_workload, LAUNCH_BURST, SAME_CALLS, 1.1, 1.0,
      "burst, likewise"},
-    {"opencl-wait", "opencl", &launch_workload, LAUNCH_AND_WAIT, SAME_CALLS, 1.3, 1.2,
+    {"opencl-wait", "opencl", &launch_workload, LAUNCH_AND_WAIT, SAME_CALLS, 1.3, 1.0,
      "wait, likewise"},
-    {"opencl-write", "opencl", &copy_workload, COPY_WRITE | COPY_ORDINARY, SAME_CALLS, 1.0, 0.7,
+    {"opencl-write", "opencl", &copy_workload, COPY_WRITE | COPY_ORDINARY, SAME_CALLS, 1.0, 0.95,
      "write, likewise"},
     {"opencl-read", "opencl", &copy_workload, COPY_READ | COPY_ORDINARY, SAME_CALLS, 1.0, 0.7,
      "read, likewise"},
+    {"opencl-create", "opencl", &create_workload, 0, SAME_CALLS, NAN, 1.0, "create, likewise"},
+
+    {"peer-burst", "peer", &launch_workload, LAUNCH_BURST, PEER, NAN, NAN,
+     "opencl-burst, against PoCL's remote driver; unless named, only if pocld is on the PATH"},
+    {"peer-wait", "peer", &launch_workload, LAUNCH_AND_WAIT, PEER, NAN, NAN,
+     "opencl-wait, likewise"},
+    {"peer-write", "peer", &copy_workload, COPY_WRITE | COPY_ORDINARY, PEER, NAN, NAN,
+     "opencl-write, likewise"},
+    {"peer-read", "peer", &copy_workload, COPY_READ | COPY_ORDINARY, PEER, NAN, NAN,
+     "opencl-read, likewise"},
 
     {"priority", "sharing", &priority_workload, 0, DIRECT, 2.0 * MILLISECOND, 4.0 * MILLISECOND,
      "what a low-priority flood of 1 ms kernels adds to a high-priority job's p99 latency"},
@@ -92,7 +104,7 @@ const struct bench_case cases[] = {
 
     {"jobs", "scale", &many_jobs_workload, 1000, A_TENTH, 1.5, 1.5,
      "time to launch and wait, for each of 1,000 jobs in turn"},
-    {"idle-jobs", "scale", &idle_jobs_workload, 1000, NO_IDLE_JOBS, 1.1, 1.1,
+    {"idle-jobs", "scale", &idle_jobs_workload, 1000, NO_IDLE_JOBS, 1.1, 1.05,
      "time per launch in a burst, beside 1,000 idle jobs"},
     {"tensors", "scale", &many_tensors_workload, 100000, A_TENTH, 1.5, 1.5,
      "time to destroy one of 100,000 tensors, create another and launch on it"},
@@ -114,4 +126,4 @@ const struct bench_case cases[] = {
 };
 
 const size_t case_count = LENGTH(cases);
-_Static_assert(LENGTH(cases) <= MOST_CASES, "main.c has a slot for each");
+_Static_assert(LENGTH(cases) <= MOST_CASES, "a plan has a slot for each");

@@ -14,6 +14,7 @@ enum against {
     DIRECT,       /* the same variant on the vendor's API */
     DIRECT_BURST, /* the vendor's API again, with no graph */
     SAME_CALLS,   /* the vendor's OpenCL, where devmux's side is its OpenCL driver */
+    PEER,         /* PoCL's remote driver, likewise */
     NO_LISTENER,  /* devmux, with none */
     NO_IDLE_JOBS, /* likewise */
     NO_UPGRADE,   /* likewise */
@@ -34,3 +35,8 @@ struct bench_case {
 
 extern const struct bench_case cases[];
 extern const size_t case_count;
+
+static inline bool is_opencl_program(const struct bench_case *c)
+{
+    return c->against == SAME_CALLS || c->against == PEER;
+}

@@ -77,7 +77,7 @@ static bool check(struct trial *trial, double *digest, struct status *status)
 
 const struct workload copy_workload = {
     .unit = BYTES_PER_SECOND,
-    .rounds = 41,
+    .rounds = 9,
     .state_size = sizeof(struct state),
     .prepare = prepare,
     .sample = sample,

@@ -47,21 +47,27 @@ static bool reap(struct crowd *crowd, int index, int options, struct status *sta
     return !how;
 }
 
+bool start_self(char *const *arguments, int input, pid_t *pid, struct status *status)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    int error = posix_spawn(pid, "/proc/self/exe", &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return !error || over_limit(status, "cannot start %s: %s", arguments[0], strerror(error));
+}
+
 static bool spawn(struct crowd *crowd, int board_fd, struct job_plan plan, struct status *status)
 {
     int index = crowd->processes.count;
     char word[16];
     snprintf(word, sizeof word, "%d", index);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, board_fd, STDIN_FILENO);
     crowd->board->jobs[index].plan = plan;
     crowd->board->jobs[index].spawned_ns = clock_now();
-    int error = posix_spawn(&crowd->processes.pids[index], "/proc/self/exe", &actions, NULL,
-                            (char *[]){CROWD_JOB_NAME, word, NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    crowd->processes.count += !error;
-    return !error || over_limit(status, "cannot start a job: %s", strerror(error));
+    bool ok = start_self((char *[]){CROWD_JOB_NAME, word, NULL}, board_fd,
+                         &crowd->processes.pids[index], status);
+    crowd->processes.count += ok;
+    return ok;
 }
 
 bool crowd_gather(struct crowd *crowd, const struct trial *trial, const struct job_plan *plans,
@@ -136,7 +142,8 @@ static bool be_job(const struct crowd_board *board, struct job_record *job, stru
     set_job_variable("DEVMUX_DEVICE_TIME", plan->device_time);
     set_job_variable("DEVMUX_GROUP", plan->group);
 
-    struct spinner spinner = {board->is_direct ? direct_driver_for(&info) : &devmux_driver};
+    struct spinner spinner = {board->is_direct ? direct_driver_for(&info) : &devmux_driver,
+                              .salt = plan->salt};
     if (!spinner.driver->open(&info, &spinner.session, status))
         return false;
     bool ok = spinner_prepare(&spinner, &info, plan->kernel_ns, plan->steps, status) &&

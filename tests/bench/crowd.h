@@ -19,6 +19,7 @@ struct job_plan {
     int32_t steps;
     int depth;         /* launches in a round, which ends in a wait */
     uint64_t pause_ns; /* between rounds, on average */
+    uint64_t salt;     /* the spinner's */
 
     /* What it asks devmux for; empty for the default. */
     char priority[8], weight[8], device_time[8], group[16];
@@ -45,6 +46,9 @@ struct crowd {
         struct job_record jobs[CROWD_JOBS];
     } * board;
 };
+
+/* Starts this program again, with `input` as its standard input. */
+bool start_self(char *const *arguments, int input, pid_t *pid, struct status *status);
 
 /* Ends the jobs that are left. */
 void crowd_clear(struct crowd *crowd);

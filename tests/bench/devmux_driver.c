@@ -121,6 +121,12 @@ static bool create_tensor(struct session *session, int tensor, struct layout lay
                         status);
 }
 
+static void destroy_tensor(struct session *session, int tensor)
+{
+    devmux_tensor_destroy(session->tensors[tensor]);
+    session->tensors[tensor] = NULL;
+}
+
 static bool create_buffer(struct session *session, size_t size, void **data, struct status *status)
 {
     devmux_buffer *buffer = NULL;
@@ -190,6 +196,7 @@ const struct driver devmux_driver = {
     .close = close_session,
     .compile = compile,
     .tensor_create = create_tensor,
+    .tensor_destroy = destroy_tensor,
     .buffer_create = create_buffer,
     .write = write_tensor,
     .read = read_tensor,

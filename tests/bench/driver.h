@@ -36,6 +36,8 @@ struct driver {
     bool (*tensor_create)(struct session *session, int tensor, struct layout layout,
                           struct status *status);
 
+    void (*tensor_destroy)(struct session *session, int tensor);
+
     /* The host memory that the device copies fastest. */
     bool (*buffer_create)(struct session *session, size_t size, void **data, struct status *status);
 
@@ -70,7 +72,7 @@ struct driver {
     bool (*slot_wait)(struct session *session, int slot, struct status *status);
 };
 
-extern const struct driver devmux_driver, gpu_driver, opencl_driver, icd_driver;
+extern const struct driver devmux_driver, gpu_driver, opencl_driver, icd_driver, peer_driver;
 
 /* NULL for a platform that has no baseline. */
 const struct driver *direct_driver_for(const devmux_device_info *info);

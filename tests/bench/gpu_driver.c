@@ -132,6 +132,12 @@ static bool create_tensor(struct session *s, int tensor, struct layout layout,
     return CALL(allocate, &s->tensors[tensor], layout_bytes(layout));
 }
 
+static void destroy_tensor(struct session *s, int tensor)
+{
+    IF_MADE(release, s->tensors[tensor]);
+    s->tensors[tensor] = NULL;
+}
+
 static bool create_buffer(struct session *s, size_t size, void **data, struct status *status)
 {
     if (s->buffer_count == SESSION_SLOTS)
@@ -212,6 +218,7 @@ const struct driver gpu_driver = {
     .close = close_session,
     .compile = compile,
     .tensor_create = create_tensor,
+    .tensor_destroy = destroy_tensor,
     .buffer_create = create_buffer,
     .write = write_tensor,
     .read = read_tensor,

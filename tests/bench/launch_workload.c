@@ -87,7 +87,7 @@ static bool check(struct trial *trial, double *digest, struct status *status)
 
 const struct workload launch_workload = {
     .unit = NANOSECONDS,
-    .rounds = 301,
+    .rounds = 61,
     .needs_kernels = true,
     .state_size = sizeof(struct launch_state),
     .prepare = prepare,

@@ -67,7 +67,7 @@ static bool check(struct trial *trial, double *digest, struct status *status)
 
 const struct workload listener_workload = {
     .unit = NANOSECONDS,
-    .rounds = 21,
+    .rounds = 5,
     .warms_itself_up = true,
     .needs_kernels = true,
     .state_size = sizeof(struct launch_state),
@@ -92,7 +92,7 @@ static bool sample_after(struct trial *trial, double *ns, struct status *status)
 
 const struct workload departed_listener_workload = {
     .unit = NANOSECONDS,
-    .rounds = 21,
+    .rounds = 3,
     .warms_itself_up = true,
     .needs_kernels = true,
     .state_size = sizeof(struct launch_state),

@@ -1,11 +1,13 @@
-/* devmux-bench: its command line, and the two sides of each case. There is one thread. */
+/* devmux-bench: its command line, and the cases that it chooses. There is one thread. */
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "tests/bench/cases.h"
+#include "proto/base/units.h"
 #include "tests/bench/crowd.h"
+#include "tests/bench/peer.h"
 #include "tests/bench/report.h"
+#include "tests/bench/run.h"
 
 enum {
     EXIT_USAGE = 2
@@ -13,6 +15,7 @@ enum {
 
 struct settings {
     const char *device;
+    uint64_t runs;
     bool json, help;
     bool some_chosen;
     bool named[MOST_CASES], in_named_group[MOST_CASES];
@@ -24,7 +27,11 @@ static void print_help(void)
          "Times each case through devmux and on a baseline, by turns, and checks the results.\n"
          "The baseline is the vendor's API unless the case names another. A CASE may be a group\n"
          "of cases. With none it runs all but those that upgrade the daemon, which takes about\n"
-         "two minutes.");
+         "six minutes.\n\n"
+         "Each case runs several times, in new processes. Its row gives the median run, and a 90%\n"
+         "interval for the median. A target is met or missed only if the whole interval is on one\n"
+         "side of it. Under a daemon of its own, as in the example, each run has new executors "
+         "too.");
     for (size_t i = 0; i < case_count; i++) {
         if (!i || strcmp(cases[i].group, cases[i - 1].group) != 0)
             printf("\n%s\n", cases[i].group);
@@ -33,6 +40,7 @@ static void print_help(void)
     puts("\n"
          "  --device D     such as opencl:0 or GPU:0; default: $DEVMUX_DEVICE, else any\n"
          "  --json         print JSON, for scripts\n"
+         "  --runs N       of each case, up to 101; default: 5, or more if they are short\n"
          "  --help         print this\n"
          "\n"
          "Exit status: 2 for a wrong command line, 1 for a wrong result or any other error.\n"
@@ -56,11 +64,18 @@ static bool name_case(struct settings *settings, const char *name, struct status
     return is_known || invalid(status, "'%s' is not a case", name);
 }
 
+static bool parse_runs(const char *text, uint64_t *runs, struct status *status)
+{
+    return (parse_count(text, MOST_RUNS, runs, status) && *runs) ||
+           invalid(status, "--runs takes a number from 1 to %d, and not '%s'", MOST_RUNS, text);
+}
+
 static bool parse_arguments(int argc, char **argv, struct settings *settings, struct status *status)
 {
     static const struct option known[] = {
         {"device", required_argument, NULL, 'd'},
         {"json", no_argument, NULL, 'j'},
+        {"runs", required_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -79,7 +94,8 @@ static bool parse_arguments(int argc, char **argv, struct settings *settings, st
             return invalid(status, "%s needs a value", word);
         else if (option == '?')
             return invalid(status, "'%s' is not an option", word);
-        else if (!name_case(settings, word, status))
+        else if (option == 'r' ? !parse_runs(optarg, &settings->runs, status)
+                               : !name_case(settings, word, status))
             return false;
     }
     /* What follows "--". */
@@ -89,86 +105,62 @@ static bool parse_arguments(int argc, char **argv, struct settings *settings, st
     return true;
 }
 
-static const devmux_device_info *find_device(devmux_client *client, const char *id)
+static bool is_on_cpu(const devmux_device_info *info)
 {
-    const devmux_device_info *const *devices = NULL;
-    size_t count = 0;
-    if (devmux_list_devices(client, &devices, &count) != DEVMUX_OK)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(devices[i]->id, id) == 0)
-            return devices[i];
-    return NULL;
-}
-
-static struct entrant baseline_of(const struct bench_case *c, const devmux_device_info *info,
-                                  devmux_client *client)
-{
-    if (c->against == NOTHING)
-        return (struct entrant){.info = info};
-    if (c->against == NO_IDLE_JOBS)
-        return (struct entrant){"no idle jobs", &devmux_driver, info, 0};
-    if (c->against == NO_UPGRADE)
-        return (struct entrant){"no upgrade", &devmux_driver, info, WITHOUT_UPGRADE};
-    if (c->against == A_TENTH)
-        return (struct entrant){"a tenth", &devmux_driver, info, c->variant / 10};
-    if (c->against == NO_LISTENER)
-        return (struct entrant){"no listener", &devmux_driver, info, WITHOUT_LISTENER};
-    if (c->against == OPENCL)
-        return (struct entrant){OPENCL_DEVICE, &devmux_driver, find_device(client, OPENCL_DEVICE),
-                                c->variant};
-    return (struct entrant){"direct", direct_driver_for(info), info,
-                            c->against == DIRECT_BURST ? LAUNCH_BURST : c->variant};
+    return strcmp(info->type, "GPU") != 0 && info->runs_kernels;
 }
 
 static bool runs_by_default(const struct bench_case *c, const devmux_device_info *info,
                             const struct entrant *baseline)
 {
-    if (c->against == SAME_CALLS)
-        return strcmp(info->platform, "opencl") == 0;
+    if (is_opencl_program(c))
+        return strcmp(info->platform, "opencl") == 0 &&
+               (c->against != PEER || (is_on_cpu(info) && peer_is_installed()));
     return c->against != OPENCL || (baseline->info && strcmp(info->platform, "host") == 0);
 }
 
-static bool run_cases(const struct settings *settings, devmux_client *client,
-                      const devmux_device_info *info, struct status *status)
+static bool choose_cases(const struct settings *settings, devmux_client *client, struct plan *plan,
+                         struct status *status)
 {
-    const bool on_cpu = strcmp(info->type, "GPU") != 0 && info->runs_kernels;
-    struct result results[MOST_CASES];
-    size_t count = 0;
     for (const struct bench_case *c = cases; c < cases + case_count; c++) {
-        const struct entrant devmux = {"through devmux",
-                                       c->against == SAME_CALLS ? &icd_driver : &devmux_driver,
-                                       info, c->variant};
-        const struct entrant baseline = baseline_of(c, info, client);
+        const struct entrant baseline = baseline_of(c, plan->info, client);
         bool is_chosen = settings->some_chosen ? settings->in_named_group[c - cases]
                                                : !c->workload->upgrades_daemon;
-        if (!settings->named[c - cases] && !(is_chosen && runs_by_default(c, info, &baseline)))
+        if (!settings->named[c - cases] &&
+            !(is_chosen && runs_by_default(c, plan->info, &baseline)))
             continue;
         if (!baseline.info)
             return fail(status, CODE_NOT_FOUND, "%s needs %s, which the daemon does not list",
                         c->name, baseline.name);
-        struct result *result = &results[count++];
-        *result = (struct result){c->name, c->workload, baseline.name,
-                                  on_cpu ? c->cpu_target : c->target};
-        if (!measure(c->workload, devmux, baseline, &result->measured, status))
-            return fail_within(status, "%s", c->name);
+        plan->results[plan->count++] =
+            (struct result){c, baseline.name, is_on_cpu(plan->info) ? c->cpu_target : c->target};
     }
-    if (settings->json)
-        return report_json(info, results, count, status);
-    report_table(info, results, count);
     return true;
 }
 
-/* This attachment only resolves the name, and idles; each case opens its own. */
-static bool run(const struct settings *settings, struct status *status)
+/* Only the daemon can resolve a name. It is closed again, so that its executor can end. */
+static bool find_device(devmux_client *client, const char *name, const devmux_device_info **found,
+                        struct status *status)
 {
-    devmux_client *client = NULL;
     devmux_device *device = NULL;
     const devmux_device_info *info = NULL;
-    bool ok = devmux_check(devmux_connect(NULL, &client), status) &&
-              devmux_check(devmux_device_open(client, settings->device, NULL, &device), status) &&
+    bool ok = devmux_check(devmux_device_open(client, name, NULL, &device), status) &&
               devmux_check(devmux_device_get_info(device, &info), status) &&
-              run_cases(settings, client, info, status);
+              ((*found = listed_device(client, info->id)) ||
+               fail(status, CODE_NOT_FOUND, "the daemon does not list %s", info->id));
+    devmux_device_close(device);
+    return ok;
+}
+
+static bool run(const struct settings *settings, struct status *status)
+{
+    static struct plan plan;
+    plan.runs = (int)settings->runs;
+    devmux_client *client = NULL;
+    bool ok = devmux_check(devmux_connect(NULL, &client), status) &&
+              find_device(client, settings->device, &plan.info, status) &&
+              choose_cases(settings, client, &plan, status) && plan_run(&plan, status) &&
+              (settings->json ? report_json : report_table)(&plan, status);
     devmux_disconnect(client);
     return ok && ((fflush(stdout) == 0 && !ferror(stdout)) ||
                   fail(status, CODE_INTERNAL, "cannot write the output: %m"));
@@ -178,6 +170,8 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[0], CROWD_JOB_NAME) == 0)
         return crowd_job_main(argv[1]);
+    if (argc == 1 && strcmp(argv[0], RUN_NAME) == 0)
+        return run_main();
     struct settings settings = {0};
     struct status status;
     if (!parse_arguments(argc, argv, &settings, &status)) {

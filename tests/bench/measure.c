@@ -14,8 +14,8 @@ enum {
     MIN_ROUNDS = 5
 };
 
-/* On a slow or busy machine a case stops early, so that the whole run stays short. */
-#define CASE_BUDGET (4 * SECOND)
+/* On a slow or busy machine a run stops early, so that the whole table stays short. */
+#define RUN_BUDGET SECOND
 
 /* Relative. It leaves room for compilers that round differently. */
 #define DIGEST_TOLERANCE 1e-4
@@ -66,7 +66,7 @@ static bool start_side(struct side *side, const struct workload *workload, struc
 
 static bool run_rounds(struct contest *contest, struct status *status)
 {
-    const uint64_t deadline = clock_now() + CASE_BUDGET;
+    const uint64_t deadline = clock_now() + RUN_BUDGET;
     const struct processes own = {{getpid()}, 1}, daemon = daemon_processes();
     contest->daemon_cpu_ns = -cpu_time_ns(&daemon);
     int round = 0;

@@ -1,7 +1,7 @@
 /*
  * The baseline on OpenCL; the main thread. It pays for nothing that it does not need: its queues
  * keep no profile, it asks for an event only where two queues meet, and it sets only the arguments
- * that have changed. The same calls also run through devmux's own OpenCL driver.
+ * that have changed. The same calls also run through devmux's own OpenCL driver, and the peer's.
  */
 #include <string.h>
 
@@ -9,6 +9,7 @@
 #include "backends/opencl/api.h"
 #include "tests/bench/driver.h"
 #include "tests/bench/icd_device.h"
+#include "tests/bench/peer.h"
 
 enum {
     MAX_DRIVERS = 32,
@@ -141,6 +142,12 @@ static bool open_through_devmux(const devmux_device_info *info, struct session *
     return open_with(icd_find_device, info, out, status);
 }
 
+static bool open_through_peer(const devmux_device_info *info, struct session **out,
+                              struct status *status)
+{
+    return open_with(peer_find_device, info, out, status);
+}
+
 /* The benchmark's kernels use nothing from the prelude, so they are OpenCL C as they stand. */
 static bool compile(struct session *s, const char *source, const char *const *names, int count,
                     struct status *status)
@@ -163,6 +170,12 @@ static bool create_tensor(struct session *s, int tensor, struct layout layout,
     s->tensors[tensor] =
         cl.CreateBuffer(s->context, CL_MEM_READ_WRITE, layout_bytes(layout), NULL, &error);
     return opencl_check(error, "clCreateBuffer", status);
+}
+
+static void destroy_tensor(struct session *s, int tensor)
+{
+    RELEASE(MemObject, s->tensors[tensor]);
+    s->tensors[tensor] = NULL;
 }
 
 /* Mapping a buffer that the driver allocated is how OpenCL gives out pinned memory. */
@@ -265,10 +278,12 @@ static bool wait_for_slot(struct session *s, int slot, struct status *status)
            opencl_check(more.WaitForEvents(1, &s->uploaded[slot]), "clWaitForEvents", status);
 }
 
-#define ALL_BUT_OPEN                                                            \
-    .close = close_session, .compile = compile, .tensor_create = create_tensor, \
-    .buffer_create = create_buffer, .write = write_tensor, .read = read_tensor, \
-    .launch = queue_launch, .sync = sync_compute, .step = queue_step, .slot_wait = wait_for_slot
+#define ALL_BUT_OPEN                                                                         \
+    .close = close_session, .compile = compile, .tensor_create = create_tensor,              \
+    .tensor_destroy = destroy_tensor, .buffer_create = create_buffer, .write = write_tensor, \
+    .read = read_tensor, .launch = queue_launch, .sync = sync_compute, .step = queue_step,   \
+    .slot_wait = wait_for_slot
 
 const struct driver opencl_driver = {.open = open_direct, ALL_BUT_OPEN};
 const struct driver icd_driver = {.open = open_through_devmux, ALL_BUT_OPEN};
+const struct driver peer_driver = {.open = open_through_peer, ALL_BUT_OPEN};

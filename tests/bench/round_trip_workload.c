@@ -59,7 +59,7 @@ static bool check(struct trial *trial, double *digest, struct status *status)
 
 const struct workload round_trip_workload = {
     .unit = NANOSECONDS,
-    .rounds = 301,
+    .rounds = 61,
     .needs_kernels = true,
     .state_size = sizeof(struct state),
     .prepare = prepare,

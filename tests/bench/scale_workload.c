@@ -260,14 +260,14 @@ static bool sample_supervisor(struct trial *trial, double *bytes, struct status 
     .prepare = (its_prepare), .sample = (its_sample), .check = check, .release = release
 #define ONCE .rounds = 1, .warms_itself_up = true, .binds_own_figure = true
 
-const struct workload many_jobs_workload = {NANOSECONDS, 51, POPULATED(prepare_jobs, sample_jobs)};
-const struct workload idle_jobs_workload = {NANOSECONDS, 301,
+const struct workload many_jobs_workload = {NANOSECONDS, 15, POPULATED(prepare_jobs, sample_jobs)};
+const struct workload idle_jobs_workload = {NANOSECONDS, 101,
                                             POPULATED(prepare_idle_jobs, sample_burst)};
-const struct workload many_tensors_workload = {NANOSECONDS, 51,
+const struct workload many_tensors_workload = {NANOSECONDS, 15,
                                                POPULATED(prepare_tensors, sample_tensors)};
-const struct workload many_streams_workload = {NANOSECONDS, 51,
+const struct workload many_streams_workload = {NANOSECONDS, 15,
                                                POPULATED(prepare_streams, sample_streams)};
-const struct workload deep_queue_workload = {NANOSECONDS, 51, POPULATED(prepare_one, sample_depth)};
+const struct workload deep_queue_workload = {NANOSECONDS, 15, POPULATED(prepare_one, sample_depth)};
 const struct workload idle_workload = {NANOSECONDS, ONCE, POPULATED(prepare_jobs, sample_idle)};
 const struct workload supervisor_workload = {BYTES, ONCE,
                                              POPULATED(prepare_jobs, sample_supervisor)};

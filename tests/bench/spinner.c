@@ -34,9 +34,9 @@ bool spinner_prepare(struct spinner *spinner, const devmux_device_info *info, ui
              "kernel void %s(global unsigned *x, int steps, int multiplier) {"
              "    unsigned value = x[get_global_id(0)];"
              "    for (int i = 0; i < steps; i++) value = value * multiplier + %uu;"
-             "    x[get_global_id(0)] = value;"
+             "    x[get_global_id(0)] = value + 0 * %" PRIu64 "ul;"
              "}",
-             name, INCREMENT);
+             name, INCREMENT, spinner->salt);
     const uint32_t per_unit =
         strcmp(info->type, "GPU") == 0 ? GROUPS_PER_GPU_UNIT : GROUPS_PER_CORE;
     int items = GROUP * (int)MIN(per_unit * info->compute_units, MOST_GROUPS);

@@ -8,6 +8,7 @@ struct spinner {
     struct session *session;
     struct launch launch; /* of the session's kernel 0, on its tensor 0 */
     uint64_t steps;       /* of all launches so far */
+    uint64_t salt;        /* goes into the source, which a cache then takes for another */
 };
 
 /* On the mock it takes `length_ns`, and elsewhere as long as its `steps` do. Once in a session. */

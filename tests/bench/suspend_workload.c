@@ -65,7 +65,7 @@ static bool sample(struct trial *trial, double *ratio, struct status *status)
 
 const struct workload suspend_workload = {
     .unit = SLOWDOWN,
-    .rounds = 5,
+    .rounds = 1,
     .binds_own_figure = true,
     .state_size = sizeof(struct state),
     .prepare = prepare,

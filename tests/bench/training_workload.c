@@ -114,7 +114,7 @@ static bool check(struct trial *trial, double *digest, struct status *status)
 
 const struct workload training_workload = {
     .unit = NANOSECONDS,
-    .rounds = 41,
+    .rounds = 9,
     .needs_kernels = true,
     .state_size = sizeof(struct state),
     .prepare = prepare,

@@ -9,7 +9,7 @@
 #include "proto/base/clock.h"
 #include "proto/wire/address.h"
 
-static pid_t supervisor_pid(void)
+pid_t supervisor_pid(void)
 {
     struct sockaddr_un address;
     struct status status;

@@ -13,6 +13,9 @@ struct processes {
     int count;
 };
 
+/* 0 if it is in another PID namespace. */
+pid_t supervisor_pid(void);
+
 /* The supervisor, then all below it but this program. None if it is in another PID namespace. */
 struct processes daemon_processes(void);
 

@@ -24,7 +24,7 @@ enum unit {
 
 struct workload {
     enum unit unit;
-    int rounds;
+    int rounds;           /* in a run */
     bool warms_itself_up; /* in each round, so no rounds need be thrown away */
     bool needs_kernels;   /* for `check` to pass */
     bool has_no_session;
@@ -44,9 +44,10 @@ struct workload {
 };
 
 extern const struct workload launch_workload, round_trip_workload, copy_workload, training_workload;
-extern const struct workload suspend_workload, stall_workload, adoption_workload;
+extern const struct workload create_workload, suspend_workload, stall_workload, adoption_workload;
 extern const struct workload listener_workload, departed_listener_workload;
-extern const struct workload start_workload, memory_workload, idle_workload, supervisor_workload;
+extern const struct workload start_workload, memory_workload, cold_memory_workload, idle_workload,
+    supervisor_workload;
 extern const struct workload priority_workload, request_workload, flood_workload, weights_workload,
     short_workload, cap_workload, equal_workload;
 extern const struct workload many_jobs_workload, idle_jobs_workload, many_tensors_workload,

@@ -1,10 +1,11 @@
 /* devmux-bench runs, and says what it measured. No test here looks at a speed. */
 #include <jansson.h>
 
+#include "tests/harness/job.h"
 #include "tests/harness/process.h"
-#include "tests/harness/test.h"
 
-#define BENCH(...) process_run(ARGV(built("bin/devmux-bench"), __VA_ARGS__))
+#define BENCH(...) process_run(ARGV(built("bin/devmux-bench"), "--runs=1", __VA_ARGS__))
+#define MOCK_CONFIG scratch_file("devmux.conf", ONLY_MOCK, strlen(ONLY_MOCK))
 
 /* Checks the document's frame, and gives its cases, which the caller releases. */
 static json_t *cases_of(struct outcome outcome, const char *device)
@@ -30,14 +31,15 @@ TEST(each_kind_of_case_is_compared_with_direct_opencl)
         const char *name, *unit;
         double target;
     } wanted[] = {
-        {"start", "ns", 0.05},     {"submit", "ns", 0.5}, {"wait", "ns", 1.2},
-        {"round-trip", "ns", 1.2}, {"replay", "ns", 1.1}, {"read-buffer", "bytes/s", 0.95},
-        {"write", "bytes/s", 0.7}, {"train", "ns", 1.03},
+        {"start", "ns", 0.05},      {"submit", "ns", 0.5}, {"wait", "ns", 1.0},
+        {"round-trip", "ns", 1.2},  {"replay", "ns", 1.1}, {"read-buffer", "bytes/s", 0.95},
+        {"write", "bytes/s", 0.95}, {"create", "ns", 1.0}, {"train", "ns", 1.01},
     };
     struct daemon daemon = daemon_start("");
-    json_auto_t *cases = cases_of(BENCH("--json", "--device", "opencl:0", "start", "submit", "wait",
-                                        "round-trip", "replay", "read-buffer", "write", "train"),
-                                  "opencl:0");
+    json_auto_t *cases =
+        cases_of(BENCH("--json", "--device", "opencl:0", "start", "submit", "wait", "round-trip",
+                       "replay", "read-buffer", "write", "create", "train"),
+                 "opencl:0");
     ck_assert_uint_eq(json_array_size(cases), LENGTH(wanted));
     for (size_t i = 0; i < LENGTH(wanted); i++) {
         const char *name = NULL, *unit = NULL, *against = NULL;
@@ -70,9 +72,10 @@ static double figure_of(json_t *cases, size_t row, const char *name, const char 
 TEST(a_latency_comes_with_the_cpu_time_of_job_and_daemon)
 {
     daemon_start(ONLY_MOCK);
-    json_auto_t *cases = cases_of(BENCH("--json", "wait", "memory"), "mock:0");
+    json_auto_t *cases = cases_of(BENCH("--json", "wait", "memory", "memory-cold"), "mock:0");
     ck_assert_double_gt(figure_of(cases, 0, "memory", "devmux"), 1 << 20);
-    ck_assert_double_gt(figure_of(cases, 1, "wait", "devmux_cpu_ns"), 0);
+    ck_assert_double_gt(figure_of(cases, 1, "memory-cold", "devmux"), 1 << 20);
+    ck_assert_double_gt(figure_of(cases, 2, "wait", "devmux_cpu_ns"), 0);
 }
 
 /* However busy the machine, a job cannot have had more than all that was left over. */
@@ -86,6 +89,71 @@ TEST(a_sharing_target_binds_on_devmuxs_own_figure)
     ck_assert_str_eq(json_string_value(json_object_get(row, "target_of")), "devmux");
     ck_assert_int_eq(json_is_true(json_object_get(row, "met")), part >= 0.8);
     ck_assert_double_gt(figure_of(cases, 1, "depth", "ratio"), 0);
+}
+
+static int count_in(const char *text, const char *part)
+{
+    int count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
+TEST(a_verdict_is_that_of_the_interval_of_several_runs)
+{
+    struct daemon daemon = daemon_start(ONLY_MOCK);
+    json_auto_t *cases = cases_of(BENCH("--json", "--runs=5", "trace-off"), "mock:0");
+    const json_t *row = json_array_get(cases, 0), *runs = json_object_get(row, "runs");
+    const double low = figure_of(cases, 0, "trace-off", "low");
+    const double high = figure_of(cases, 0, "trace-off", "high");
+    const double ratio = figure_of(cases, 0, "trace-off", "ratio");
+    int below = 0, at_ends = 0;
+    ck_assert_uint_eq(json_array_size(runs), 5);
+    for (size_t i = 0; i < 5; i++) {
+        const double figure = json_real_value(json_array_get(runs, i));
+        ck_assert(figure >= low && figure <= high);
+        below += figure < ratio;
+        at_ends += figure == low || figure == high;
+    }
+    ck_assert(below == 2 && at_ends == 2);
+    const char *otherwise = low > 1.05 ? "missed" : "unsure";
+    ck_assert_pstr_eq(json_string_value(json_object_get(row, "verdict")),
+                      high <= 1.05 ? "met" : otherwise);
+    ck_assert_contains(BENCH("trace-off").out, "unsure (");
+    daemon_stop(daemon);
+}
+
+/* Ending executors would discard other jobs' named tensors. */
+TEST(only_a_daemon_of_the_benchmarks_own_has_its_executors_ended)
+{
+    daemon_start(ONLY_MOCK);
+    devmux_device *neighbour = open_device("mock:0");
+    ck_assert_contains(BENCH("--runs=3", "create").out, "The runs shared their executors");
+    ck_ok(devmux_device_sync(neighbour));
+
+    struct outcome own =
+        process_run(ARGV(built("bin/devmuxd"), "--config", MOCK_CONFIG, "--verbose", "--",
+                         built("bin/devmux-bench"), "--runs=3", "create"));
+    ck_assert_msg(own.status == 0 && !strstr(own.out, "shared"), "%s%s", own.out, own.err);
+    ck_assert_int_eq(count_in(own.err, "on mock:0 is ready"), 1 + 3);
+}
+
+TEST(two_builds_are_compared_by_turns)
+{
+    struct outcome outcome = process_run(ARGV("tests/bench/compare.py", built(""), built(""),
+                                              "create", "--runs=5", "--config", MOCK_CONFIG));
+    ck_assert_msg(outcome.status == 0, "%s", outcome.err);
+    ck_assert_contains(outcome.out, "\ncreate ");
+    ck_assert_contains(outcome.out, " to ");
+}
+
+TEST(the_peer_is_named_where_it_is_not_installed)
+{
+    daemon_start(ONLY_MOCK);
+    setenv("PATH", "/nowhere", true);
+    ck_assert_contains(BENCH("peer-wait").err, "no bin/pocld is on the PATH");
+    json_auto_t *cases = cases_of(BENCH("--json", "peer"), "mock:0");
+    ck_assert_uint_eq(json_array_size(cases), 0);
 }
 
 /* A target of 0 is none. */
@@ -171,6 +239,8 @@ TEST(a_wrong_command_line_for_the_benchmark_is_explained)
         {"fastest", "'fastest' is not a case"},
         {"--fast", "'--fast' is not an option"},
         {"--device", "--device needs a value"},
+        {"--runs=0", "--runs takes a number from 1 to 101"},
+        {"--runs=102", "--runs takes a number from 1 to 101"},
     };
     for (size_t i = 0; i < LENGTH(words); i++) {
         struct outcome outcome = BENCH(words[i][0]);

@@ -3,8 +3,8 @@
 
 static struct outcome bench(const char *name)
 {
-    struct outcome outcome =
-        process_run(ARGV(built("bin/devmux-bench"), "--device", gpu(1), "--json", name));
+    struct outcome outcome = process_run(
+        ARGV(built("bin/devmux-bench"), "--device", gpu(1), "--json", "--runs=1", name));
     ck_assert_msg(!strstr(outcome.err, "driver misuse"), "%.1500s", outcome.err);
     return outcome;
 }

@@ -74,7 +74,8 @@ TEST(the_benchmark_compares_the_driver_with_the_same_calls_made_directly)
 {
     daemon_start(OPENCL_AND_MOCK);
     const char *bench = built("bin/devmux-bench");
-    struct outcome outcome = process_run(ARGV(bench, "--device", "opencl:0", "opencl-submit"));
+    struct outcome outcome =
+        process_run(ARGV(bench, "--runs=1", "--device", "opencl:0", "opencl-submit"));
     ck_assert_msg(outcome.status == 0, "%s", outcome.err);
     ck_assert_contains(outcome.out, "opencl-submit  direct");
     outcome = process_run(ARGV(bench, "--device", "mock:0", "opencl-submit"));

@@ -28,7 +28,7 @@ test-python-slow: python-test-programs
 bench-python: python-test-programs
 	$(BUILD)/bin/devmuxd -- $(PYTHON_ENV)/bin/python tests/python/bench_launch.py $(DEVICE)
 
-PYTHON_SOURCES := client/python client/examples/gpt tests/python tests/torch tests/compat
+PYTHON_SOURCES += client/python client/examples/gpt tests/python tests/torch tests/compat
 
 lint: lint-python
 lint-python: $(PYTHON_ENV)/ready

@@ -4,6 +4,7 @@ $(BUILD)/tests/unit: $(call objects,tests/harness/tensor_samples.c)
 $(BUILD)/tests/unit: $(call objects_named,client,bulk_copy.c)
 $(BUILD)/tests/unit: $(call objects_named,client,job_name.c)
 $(BUILD)/tests/unit: $(call objects_named,client,narrow_request.c)
+$(BUILD)/tests/unit: $(call objects,tests/bench/interval.c)
 
 # Archives that NumPy wrote.
 $(BUILD)/tests/unit: $(addprefix $(BUILD)/tests/seeds/npz/,stored deflated)

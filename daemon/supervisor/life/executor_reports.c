@@ -30,10 +30,12 @@ void executor_note_loss(void *owner, const struct status *cause)
     bool was_running = executor->child && !executor->is_lost;
     journal_touch(&executor->item);
     executor->is_lost = true;
+    /* The daemon's command asked for it, and shares its terminal. */
+    bool is_quiet = executor->shutdown_id && executor->node->serves_command;
     if (was_running && cause->reason != REASON_DRAINING && !executor_is_trial(executor))
-        log_about(LOG_LEVEL_ERROR, (struct log_subject){executor_device_id(executor)},
-                  "executor %d on %s ended: %s", child_pid(executor->child),
-                  executor_device_id(executor), cause->message);
+        log_about(is_quiet ? LOG_LEVEL_INFO : LOG_LEVEL_ERROR,
+                  (struct log_subject){executor_device_id(executor)}, "executor %d on %s ended: %s",
+                  child_pid(executor->child), executor_device_id(executor), cause->message);
     if (was_running && cause->reason != REASON_DRAINING && !executor->shutdown_id) {
         if (!executor_is_trial(executor))
             backoff_note_crash(executor->node, executor->key.domain);

@@ -13,4 +13,4 @@ for device in "${devices[@]}"; do
     fi
 done
 devices=("${movable[@]}")
-bench_group swapping
+bench_group swapping 3

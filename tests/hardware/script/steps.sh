@@ -49,25 +49,26 @@ suite() {
     return $status
 }
 
-# Usage: bench CASE
+# Usage: bench CASE [RUNS]. It goes by the median run, and says if the runs leave that unsure.
 bench() {
-    local against direct devmux ratio target met
-    limited devmux-bench "$1" || return
-    IFS='|' read -r _ against direct _ devmux _ ratio target met < <(grep "^$1 " "$log" | sed -E 's/  +/|/g')
-    [[ $met == yes || $met == no || $met == - ]] || return
+    local against direct devmux ratio target met interval
+    limited devmux-bench --runs "${2:-5}" "$1" || return
+    IFS='|' read -r _ against direct _ devmux _ ratio target met interval _ < <(grep "^$1 " "$log" | sed -E 's/  +/|/g')
+    [[ $met == *yes* || $met == *no* || $met == - ]] || return
     detail=$devmux
     [ "$devmux" != - ] || detail=$(grep -o 'no figure through devmux.*' "$log" || echo 'no figure')
     [ "$against" = - ] || detail+=", $against $direct, ratio $ratio"
     [ "$target" = - ] || detail+="; target $target"
-    [ "$met" != no ] || verdict=MISSED
+    [[ $met != unsure* || $interval == - ]] || detail+="; unsure, $interval"
+    [[ $met != *no* ]] || verdict=MISSED
 }
 
-# Usage: bench_group GROUP. A step for each case, so that one that fails leaves the others' figures.
+# Usage: bench_group GROUP [RUNS]. A step for each case, so that one's failure leaves the others.
 bench_group() {
     local device name
     for device in "${devices[@]}"; do
         for name in $(devmux-bench --help | sed -n "/^$1\$/,/^\$/{/unless named/d;s/^  \(\S*\).*/\1/p}"); do
-            step "$device" "$name" 90 bench "$name"
+            step "$device" "$name" 90 bench "$name" "${2:-}"
         done
     done
 }
