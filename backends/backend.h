@@ -31,6 +31,7 @@ struct backend_module;
 struct backend_kernel;
 struct backend_group;
 struct backend_graph;
+struct backend_image;
 
 struct backend_config {
     Devmux__Setting *const *settings;
@@ -67,10 +68,13 @@ struct backend_fill {
 
 struct backend_argument {
     enum argument_kind kind;
-    uint64_t size;
-    struct backend_region *region; /* of a tensor, like `offset` */
+    uint64_t size;                 /* or a sampler's settings */
+    struct backend_region *region; /* of a tensor or an image's pixels, like `offset` */
     uint64_t offset;
-    const void *value; /* aligned to 8 bytes */
+    union {
+        const void *value; /* aligned to 8 bytes */
+        struct backend_image *image;
+    };
     bool is_read_only; /* of a tensor, like the next */
     bool has_gaps;     /* some of its bytes are not the kernel's, and may be in use elsewhere */
 };
@@ -176,6 +180,22 @@ struct backend_linker {
     /* Worker. The bytes are from malloc. */
     bool (*binary)(struct backend_module *module, ProtobufCBinaryData *binary,
                    struct status *status);
+};
+
+/*
+ * What a platform has if its kernels take images and samplers. An image has no contents between
+ * launches: each launch gives it the pixels, which lie in a region like any other bytes.
+ */
+struct backend_images {
+    /* Asks no driver. Whether an image takes device memory, for a copy of the pixels. */
+    bool (*are_copies)(struct backend_device *device);
+    /* Worker, like the rest. The arrays are from malloc. */
+    void (*list_formats)(struct backend_device *device, const Devmux__ImageKind *kind,
+                         Devmux__ImageFormats *formats);
+    /* Checks all but the kind's access. UNIMPLEMENTED means that the device lacks the format. */
+    bool (*create)(struct backend_device *device, const Devmux__CreateImage *wanted,
+                   struct backend_image **image, struct status *status);
+    void (*destroy)(struct backend_image *image);
 };
 
 /* The work of one command in a vendor's graph. It follows steps that have lower indexes. */
@@ -293,6 +313,7 @@ struct backend {
     /* Worker; optional. The device memory that a module takes, as near as can be told. */
     uint64_t (*module_bytes)(struct backend_module *module);
     const struct backend_linker *linker; /* optional */
+    const struct backend_images *images; /* optional */
     /* Optional, and ends with NULL: what native source may include without a file being read. */
     const char *const *built_in_headers;
 

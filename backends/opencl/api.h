@@ -19,7 +19,9 @@
     X(GetProgramBuildInfo) X(LinkProgram) X(ReleaseCommandQueue) X(ReleaseContext) \
     X(ReleaseEvent) X(ReleaseKernel) X(ReleaseMemObject) X(ReleaseProgram) X(RetainEvent) \
     X(GetProgramInfo) X(SetEventCallback) X(SetKernelArg) X(CreateUserEvent) \
-    X(SetUserEventStatus) X(EnqueueMapBuffer) X(EnqueueUnmapMemObject)
+    X(SetUserEventStatus) X(EnqueueMapBuffer) X(EnqueueUnmapMemObject) \
+    X(GetSupportedImageFormats) X(CreateImage) X(GetImageInfo) X(EnqueueCopyBufferToImage) \
+    X(EnqueueCopyImageToBuffer) X(CreateSampler) X(ReleaseSampler)
 /* clang-format on */
 
 #define OPENCL_MEMBER(name) __typeof__(cl##name) *(name);

@@ -244,8 +244,12 @@ bool opencl_open(const struct backend_config *config, const Devmux__Device *info
     return ok;
 }
 
-void opencl_close(struct backend_device *device)
+void opencl_close(struct backend_device *handle)
 {
-    cl.ReleaseContext(((struct opencl_device *)device)->context);
+    struct opencl_device *device = (struct opencl_device *)handle;
+    for (size_t i = 0; i < LENGTH(device->samplers); i++)
+        if (device->samplers[i])
+            cl.ReleaseSampler(device->samplers[i]);
+    cl.ReleaseContext(device->context);
     free(device);
 }

@@ -14,8 +14,9 @@ struct opencl_device {
     bool works_in_place; /* on the host memory that a buffer is given, and not on a copy */
 
     /* Only the executor's loop uses these. */
-    struct marker *unreached; /* batches whose claims still hold */
-    size_t loose_claims;      /* how many of those claims are loose; see claims.c */
+    struct marker *unreached;              /* batches whose claims still hold */
+    size_t loose_claims;                   /* how many of those claims are loose; see claims.c */
+    cl_sampler samplers[SAMPLER_SETTINGS]; /* each made at its first use */
 };
 
 bool opencl_check_setting(const Devmux__Setting *setting, struct status *status);

@@ -2,6 +2,7 @@
 #include "backends/opencl/launch.h"
 
 #include "backends/opencl/claims.h"
+#include "backends/opencl/image.h"
 #include "backends/opencl/region.h"
 #include "backends/opencl/stream.h"
 
@@ -30,6 +31,10 @@ static bool set_argument(struct backend_stream *stream, const struct backend_lau
 {
     cl_kernel kernel = (cl_kernel)launch->kernel;
     const struct backend_argument *argument = &launch->arguments[index];
+    if (argument->kind == ARGUMENT_IMAGE)
+        return opencl_image_bind(stream, kernel, index, argument, status);
+    if (argument->kind == ARGUMENT_SAMPLER)
+        return opencl_sampler_bind(stream, kernel, index, argument, status);
     cl_mem memory = NULL;
     if (argument->kind == ARGUMENT_TENSOR &&
         !claim_tensor(stream, launch, argument, &memory, status))
@@ -60,7 +65,7 @@ bool opencl_launch(struct backend_stream *handle, const struct backend_launch *l
     if (!check_count(kernel, launch->argument_count, status))
         return false;
     for (size_t i = 0; i < launch->argument_count; i++)
-        if (launch->arguments[i].kind == ARGUMENT_TENSOR)
+        if (argument_has_tensor(launch->arguments[i].kind))
             opencl_region_tidy(launch->arguments[i].region);
     for (cl_uint i = 0; i < launch->argument_count; i++)
         if (!set_argument(handle, launch, i, status))
@@ -71,5 +76,6 @@ bool opencl_launch(struct backend_stream *handle, const struct backend_launch *l
     cl_int error =
         cl.EnqueueNDRangeKernel(stream->queue, kernel, launch->rank, launch->offset, launch->range,
                                 launch->group[0] ? launch->group : NULL, WAITS_AND(stream, &event));
-    return stream_queued(stream, error, &event, "clEnqueueNDRangeKernel", status);
+    return stream_queued(stream, error, &event, "clEnqueueNDRangeKernel", status) &&
+           opencl_images_write_back(handle, launch, status);
 }

@@ -9,6 +9,7 @@
 #include "backends/signature.h"
 #include "backends/source_text.h"
 #include "proto/base/heap.h"
+#include "proto/check/launch_check.h"
 #include "proto/check/source_check.h"
 #include "proto/wire/frame.h"
 
@@ -197,6 +198,8 @@ static void describe_parameter(cl_kernel kernel, cl_uint index, Devmux__Signatur
     parameter->read_only =
         kind == DEVMUX__PARAMETER_KIND__PARAMETER_POINTER &&
         (space == CL_KERNEL_ARG_ADDRESS_CONSTANT || (qualifiers & CL_KERNEL_ARG_TYPE_CONST));
+    if (parameter_is_image(parameter))
+        parameter->read_only = parameter->access_qualifier == CL_KERNEL_ARG_ACCESS_READ_ONLY;
 }
 
 static void describe_traits(cl_kernel kernel, cl_device_id id, Devmux__Signature *signature)

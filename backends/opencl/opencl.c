@@ -1,6 +1,7 @@
 /* The OpenCL platform: every device of every driver that the ICD loader finds. */
 #include "backends/opencl/copy.h"
 #include "backends/opencl/device.h"
+#include "backends/opencl/image.h"
 #include "backends/opencl/launch.h"
 #include "backends/opencl/module.h"
 #include "backends/opencl/region.h"
@@ -25,6 +26,7 @@ const struct backend opencl_backend = {
     .module_destroy = opencl_module_destroy,
     .module_bytes = opencl_module_bytes,
     .linker = &opencl_linker,
+    .images = &opencl_images,
     .kernel_find = opencl_kernel_find,
     .stream_create = opencl_stream_create,
     .stream_destroy = opencl_stream_destroy,

@@ -21,7 +21,11 @@
     X(CreateUserEvent) X(SetUserEventStatus) X(SetEventCallback) X(WaitForEvents) \
     X(RetainEvent) X(ReleaseEvent) X(GetEventInfo) X(GetEventProfilingInfo) \
     X(CreateBuffer) X(CreateSubBuffer) X(RetainMemObject) X(ReleaseMemObject) \
-    X(GetMemObjectInfo) X(SetMemObjectDestructorCallback) X(GetSupportedImageFormats) \
+    X(GetMemObjectInfo) X(SetMemObjectDestructorCallback) \
+    X(GetSupportedImageFormats) X(CreateImage) X(CreateImage2D) X(CreateImage3D) X(GetImageInfo) \
+    X(EnqueueReadImage) X(EnqueueWriteImage) X(EnqueueCopyImage) X(EnqueueFillImage) \
+    X(EnqueueCopyImageToBuffer) X(EnqueueCopyBufferToImage) X(EnqueueMapImage) \
+    X(CreateSampler) X(RetainSampler) X(ReleaseSampler) X(GetSamplerInfo) \
     X(EnqueueReadBuffer) X(EnqueueReadBufferRect) X(EnqueueWriteBuffer) \
     X(EnqueueWriteBufferRect) X(EnqueueCopyBuffer) X(EnqueueCopyBufferRect) X(EnqueueFillBuffer) \
     X(EnqueueMapBuffer) X(EnqueueUnmapMemObject) X(EnqueueMigrateMemObjects) \

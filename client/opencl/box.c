@@ -32,6 +32,19 @@ size_t box_span(const struct box *box)
     return (box->slices - 1) * box->slice_pitch + (box->rows - 1) * box->row_pitch + box->width;
 }
 
+bool box_is_run(const struct box *box)
+{
+    return box_span(box) == box->width * box->rows * box->slices;
+}
+
+void boxes_join_rows(struct box *a, struct box *b)
+{
+    if (box_is_run(a) && box_is_run(b)) {
+        *a = box_of_run(a->offset, box_span(a));
+        *b = box_of_run(b->offset, box_span(b));
+    }
+}
+
 bool box_fits(const struct box *box, size_t size)
 {
     return box->width && box->offset <= size && box_span(box) <= size - box->offset;

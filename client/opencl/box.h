@@ -18,6 +18,19 @@ static inline struct box box_of_run(size_t offset, size_t size)
 struct box box_read(const size_t *origin, const size_t *region, size_t row_pitch,
                     size_t slice_pitch);
 
+/* Of the same extents, with nothing between its rows. */
+static inline struct box box_packed(const struct box *like, size_t offset)
+{
+    return (struct box){like->width, like->rows,  like->slices,
+                        offset,      like->width, like->width * like->rows};
+}
+
+/* Whether its rows are one run of bytes. */
+bool box_is_run(const struct box *box);
+
+/* Makes the two sides of a copy one row each, if both are runs. */
+void boxes_join_rows(struct box *a, struct box *b);
+
 /* From its first byte to its last. */
 size_t box_span(const struct box *box);
 

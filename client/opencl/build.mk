@@ -12,7 +12,7 @@ uninstall: uninstall-opencl
 # It needs more of the library than that publishes, so it links the objects.
 $(OPENCL_DRIVER): $(call objects_under,client/opencl) $(LIBRARY_OBJECTS) client/opencl/exports.map
 	$(call step,LINK)
-	$(Q)$(LINK) -shared -Wl,--version-script=client/opencl/exports.map -Wl,-z,nodelete -lprotobuf-c
+	$(Q)$(LINK) -shared -Wl,--version-script=client/opencl/exports.map -Wl,-z,nodelete -lprotobuf-c -lm
 
 # devctl finds it by the way from BINDIR to LIBDIR, so that an installed tree can be moved.
 OPENCL_WAY := $(shell realpath -ms --relative-to="$(BINDIR)" "$(LIBDIR)")

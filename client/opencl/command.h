@@ -49,6 +49,11 @@ struct command {
     };
 };
 
+static inline bool command_is_map(const struct command *command)
+{
+    return command->type == CL_COMMAND_MAP_BUFFER || command->type == CL_COMMAND_MAP_IMAGE;
+}
+
 /* The last three parameters of a clEnqueue call, and whether it blocks. */
 struct ordering {
     cl_uint wait_count;

@@ -29,6 +29,14 @@ int context_find(cl_context context, cl_device_id device)
     return -1;
 }
 
+int context_find_images(cl_context context)
+{
+    for (cl_uint i = 0; i < context->device_count; i++)
+        if (device_has_images(context->devices[i]))
+            return (int)i;
+    return -1;
+}
+
 /* A program may well try again and again, so each reason is printed once. */
 cl_int context_report(cl_context context, const struct status *status, cl_int error)
 {

@@ -17,6 +17,7 @@ enum entity_kind {
     ENTITY_MEMORY,
     ENTITY_PROGRAM,
     ENTITY_KERNEL,
+    ENTITY_SAMPLER,
 };
 
 /* What each of OpenCL's counted objects starts with. */
@@ -58,6 +59,7 @@ struct _cl_context {
 
     struct entity *pending_free;
     cl_mem buffers; /* a hash table, by address */
+    cl_sampler samplers;
     cl_command_queue queues;
     bool submitting;     /* with several devices, for all queues at once */
     cl_event open_reads; /* reads into the program's memory that are under way */
@@ -102,6 +104,9 @@ void context_leave(const cl_context *entered);
 
 /* The device's place in the context, or -1. */
 int context_find(cl_context context, cl_device_id device);
+
+/* The place of the first device that has images, or -1. */
+int context_find_images(cl_context context);
 
 /* CL_SUCCESS if the context is valid, and the list is one of its devices. */
 cl_int context_check_devices(cl_context context, cl_uint count, const cl_device_id *devices);

@@ -24,27 +24,15 @@ static cl_int give_vendors(struct query query, cl_device_id device, cl_device_in
     return GIVE(query, size_t, MIN(bytes, MAX_VALUE_BYTES));
 }
 
-/* Images, partitions, built-in kernels, and memory shared with the program. */
+/* 2D images over buffers, partitions, built-in kernels, and memory shared with the program. */
 static cl_int give_absent(struct query query, cl_device_id device, cl_device_info what)
 {
     switch (what) {
-    case CL_DEVICE_IMAGE_SUPPORT:
     case CL_DEVICE_HOST_UNIFIED_MEMORY:
-    case CL_DEVICE_MAX_READ_IMAGE_ARGS:
-    case CL_DEVICE_MAX_WRITE_IMAGE_ARGS:
-    case CL_DEVICE_MAX_SAMPLERS:
     case CL_DEVICE_IMAGE_PITCH_ALIGNMENT:
     case CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT:
     case CL_DEVICE_PARTITION_MAX_SUB_DEVICES:
         return GIVE(query, cl_uint, 0);
-    case CL_DEVICE_IMAGE2D_MAX_WIDTH:
-    case CL_DEVICE_IMAGE2D_MAX_HEIGHT:
-    case CL_DEVICE_IMAGE3D_MAX_WIDTH:
-    case CL_DEVICE_IMAGE3D_MAX_HEIGHT:
-    case CL_DEVICE_IMAGE3D_MAX_DEPTH:
-    case CL_DEVICE_IMAGE_MAX_BUFFER_SIZE:
-    case CL_DEVICE_IMAGE_MAX_ARRAY_SIZE:
-        return GIVE(query, size_t, 0);
     case CL_DEVICE_PARTITION_PROPERTIES:
     case CL_DEVICE_PARTITION_TYPE:
         return GIVE(query, cl_device_partition_property, 0);

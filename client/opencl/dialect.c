@@ -15,6 +15,7 @@ static const char *const language_extensions[] = {
     "cl_khr_local_int32_extended_atomics",
     "cl_khr_int64_base_atomics",
     "cl_khr_int64_extended_atomics",
+    "cl_khr_3d_image_writes",
     "cl_khr_fp16",
     "cl_khr_fp64",
     "cl_khr_extended_bit_ops",
@@ -76,9 +77,7 @@ char *dialect_prelude(const cl_device_id *devices, size_t count)
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return NULL;
-    fputs("#undef __OPENCL_VERSION__\n#define __OPENCL_VERSION__ 120\n"
-          "#undef __IMAGE_SUPPORT__\n#undef cl_khr_3d_image_writes",
-          out);
+    fputs("#undef __OPENCL_VERSION__\n#define __OPENCL_VERSION__ 120", out);
     bool ok = true;
     for (size_t i = 0; i < count; i++)
         ok &= write_extensions(out, devices[i], false, "\n#undef ");

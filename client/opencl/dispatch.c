@@ -11,16 +11,6 @@ static cl_int unsupported(void)
     return CL_INVALID_OPERATION;
 }
 
-static cl_int no_image(void)
-{
-    return CL_INVALID_MEM_OBJECT;
-}
-
-static cl_int no_sampler(void)
-{
-    return CL_INVALID_SAMPLER;
-}
-
 static void *no_memory(void)
 {
     return NULL;
@@ -39,9 +29,6 @@ REFUSAL(3, size_t a, size_t b, size_t c)
 REFUSAL(4, size_t a, size_t b, size_t c, size_t d)
 REFUSAL(5, FIVE)
 REFUSAL(6, FIVE, size_t f)
-REFUSAL(7, FIVE, size_t f, size_t g)
-REFUSAL(9, FIVE, size_t f, size_t g, size_t h, size_t i)
-REFUSAL(11, FIVE, size_t f, size_t g, size_t h, size_t i, size_t j, size_t k)
 
 #define ENTRY(name) .cl##name = icd_##name,
 #define WITH(name, function) .cl##name = (void *)(function),
@@ -52,12 +39,8 @@ REFUSAL(11, FIVE, size_t f, size_t g, size_t h, size_t i, size_t j, size_t k)
 static const cl_icd_dispatch dispatch_table = {
     IMPLEMENTED(ENTRY)
 
-    /* Images, samplers, and the host's functions as kernels. */
-    NO_OBJECT(CreateImage, 5) NO_OBJECT(CreateImage2D, 7) NO_OBJECT(CreateImage3D, 9)
-    NO_OBJECT(EnqueueMapImage, 11) NO_OBJECT(CreateSampler, 4) WITH(GetImageInfo, no_image)
-    NO(EnqueueReadImage) NO(EnqueueWriteImage) NO(EnqueueCopyImage) NO(EnqueueFillImage)
-    NO(EnqueueCopyImageToBuffer) NO(EnqueueCopyBufferToImage) WITH(RetainSampler, no_sampler)
-    WITH(ReleaseSampler, no_sampler) WITH(GetSamplerInfo, no_sampler) NO(EnqueueNativeKernel)
+    /* The host's functions as kernels. */
+    NO(EnqueueNativeKernel)
 
     /* Gone since OpenCL 1.1. */
     NO(SetCommandQueueProperty)

@@ -12,7 +12,7 @@ void event_drop_inputs(cl_event event)
     struct command *command = &event->command;
     while (event->wait_count)
         entity_drop(event->waits[--event->wait_count]);
-    while (command->use_count && command->type != CL_COMMAND_MAP_BUFFER)
+    while (command->use_count && !command_is_map(command))
         entity_drop(command->uses[--command->use_count].memory);
     entity_drop(command->kernel);
     command->kernel = NULL;

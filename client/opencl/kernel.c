@@ -1,8 +1,10 @@
 /* Making and describing kernels, and setting their arguments. Any thread. */
 #include "client/opencl/kernel.h"
 
-#include "client/opencl/memory.h"
+#include "client/opencl/image.h"
 #include "client/opencl/query.h"
+#include "client/opencl/sampler.h"
+#include "proto/check/launch_check.h"
 
 /* Its queued launches do not keep the program from being built again. */
 static void detach(cl_kernel kernel)
@@ -157,21 +159,53 @@ static Devmux__ParameterKind kind_of(const Devmux__Parameter *parameter, const v
                   : DEVMUX__PARAMETER_KIND__PARAMETER_VALUE;
 }
 
+static cl_int set_binding(cl_kernel kernel, cl_uint index, enum argument_kind kind, size_t size,
+                          cl_mem memory)
+{
+    struct binding *binding = &kernel->bindings[index];
+    *binding = (struct binding){true, kind, size, memory, binding->at, binding->room};
+    return CL_SUCCESS;
+}
+
+static cl_int set_image(cl_kernel kernel, cl_uint index, cl_mem memory)
+{
+    const Devmux__Parameter *parameter = kernel->signature->parameters[index];
+    if (!memory || !memory->image || !image_fits_type(memory->image, parameter->type_name))
+        return CL_INVALID_MEM_OBJECT;
+    if ((parameter->access_qualifier == CL_KERNEL_ARG_ACCESS_READ_ONLY &&
+         (memory->flags & CL_MEM_WRITE_ONLY)) ||
+        (parameter->access_qualifier == CL_KERNEL_ARG_ACCESS_WRITE_ONLY &&
+         (memory->flags & CL_MEM_READ_ONLY)))
+        return CL_INVALID_ARG_VALUE;
+    return set_binding(kernel, index, ARGUMENT_IMAGE, 0, memory);
+}
+
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value)
 {
     const Devmux__Parameter *parameter = kernel->signature->parameters[index];
-    cl_mem given = NULL;
-    if (value && size == sizeof(cl_mem) &&
-        parameter->kind != DEVMUX__PARAMETER_KIND__PARAMETER_VALUE)
+    bool is_value = parameter->kind == DEVMUX__PARAMETER_KIND__PARAMETER_VALUE;
+    bool is_any = parameter->kind == DEVMUX__PARAMETER_KIND__PARAMETER_ANY;
+    void *given = NULL;
+    if (value && size == sizeof given)
         memcpy(&given, value, size);
-    cl_mem memory = given ? memory_find(kernel->entity.context, given) : NULL;
+    cl_mem memory = given && !is_value ? memory_find(kernel->entity.context, given) : NULL;
+    cl_sampler sampler = (is_any || is_value) && !parameter->dtype
+                             ? sampler_find(kernel->entity.context, given)
+                             : NULL;
+    if (sampler)
+        return set_binding(kernel, index, ARGUMENT_SAMPLER, sampler_settings(sampler), NULL);
+    if (parameter_is_sampler(parameter))
+        return size == sizeof given ? CL_INVALID_SAMPLER : CL_INVALID_ARG_SIZE;
+    if (parameter_is_image(parameter) || (is_any && memory && memory->image))
+        return size == sizeof given ? set_image(kernel, index, memory) : CL_INVALID_ARG_SIZE;
+
     enum argument_kind kind = memory ? ARGUMENT_TENSOR : ARGUMENT_NULL;
     cl_int error = CL_SUCCESS;
     switch (kind_of(parameter, value, memory)) {
     case DEVMUX__PARAMETER_KIND__PARAMETER_POINTER:
         if (size != sizeof(cl_mem))
             return CL_INVALID_ARG_SIZE;
-        if (given != memory)
+        if (given != memory || (memory && memory->image))
             return CL_INVALID_MEM_OBJECT;
         break;
     case DEVMUX__PARAMETER_KIND__PARAMETER_LOCAL:
@@ -188,9 +222,7 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const v
             return error;
         kind = ARGUMENT_VALUE;
     }
-    struct binding *binding = &kernel->bindings[index];
-    *binding = (struct binding){true, kind, size, memory, binding->at, binding->room};
-    return CL_SUCCESS;
+    return set_binding(kernel, index, kind, size, memory);
 }
 
 cl_int icd_SetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value)
@@ -199,12 +231,6 @@ cl_int icd_SetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void
         return CL_INVALID_KERNEL;
     if (index >= kernel->signature->n_parameters)
         return CL_INVALID_ARG_INDEX;
-    const Devmux__Parameter *parameter = kernel->signature->parameters[index];
-    if (parameter->access_qualifier && parameter->access_qualifier != CL_KERNEL_ARG_ACCESS_NONE &&
-        strncmp(parameter->type_name, "image", 5) == 0)
-        return CL_INVALID_MEM_OBJECT;
-    if (!parameter->dtype && strcmp(parameter->type_name, "sampler_t") == 0)
-        return size == sizeof(cl_sampler) ? CL_INVALID_SAMPLER : CL_INVALID_ARG_SIZE;
     ENTER(kernel->entity.context);
     return set_argument(kernel, index, size, value);
 }

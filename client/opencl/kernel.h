@@ -7,7 +7,7 @@
 struct binding {
     bool is_set;
     enum argument_kind kind;
-    size_t size;     /* of local memory or a value */
+    size_t size;     /* of local memory or a value; or a sampler's settings */
     cl_mem memory;   /* not held, so it is looked up at each launch */
     size_t at, room; /* of a value, in the block */
 };

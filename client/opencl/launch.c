@@ -1,7 +1,7 @@
 /* Queuing kernels. Any thread. The checks are the executor's, with OpenCL's code for each. */
 #include "client/opencl/enqueue.h"
+#include "client/opencl/image.h"
 #include "client/opencl/kernel.h"
-#include "client/opencl/memory.h"
 
 static bool run(const struct command *command, cl_command_queue queue, struct status *status)
 {
@@ -15,8 +15,11 @@ static bool run(const struct command *command, cl_command_queue queue, struct st
         *argument = (struct argument){.kind = binding->kind,
                                       .size = binding->kind == ARGUMENT_NULL ? 0 : binding->size,
                                       .value = (const char *)command->data + binding->at};
-        if (binding->kind != ARGUMENT_TENSOR)
+        if (!argument_has_tensor(binding->kind))
             continue;
+        if (binding->kind == ARGUMENT_IMAGE &&
+            !(argument->image = image_handle_on(use->memory, queue->member, status)))
+            return false;
         struct place place = memory_span(use->memory, queue->member, 0);
         argument->access = use->writes ? ACCESS_READ_WRITE : ACCESS_READ;
         argument->size = use++->memory->size;
@@ -86,10 +89,11 @@ static cl_int read_arguments(struct command *command, cl_command_queue queue,
         if (!binding->is_set)
             return CL_INVALID_KERNEL_ARGS;
         value_bytes += binding->kind == ARGUMENT_VALUE ? binding->size : 0;
-        if (binding->kind != ARGUMENT_TENSOR)
+        if (!argument_has_tensor(binding->kind))
             continue;
         cl_mem memory = memory_find(kernel->entity.context, binding->memory);
-        cl_int error = memory_check(queue, memory);
+        cl_int error = binding->kind == ARGUMENT_IMAGE ? image_check(queue, memory)
+                                                       : memory_check_buffer(queue, memory);
         if (error)
             return error;
         uses[command->use_count++] = (struct use){memory, !signature->parameters[i]->read_only &&

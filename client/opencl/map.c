@@ -3,7 +3,7 @@
 #include <utlist.h>
 
 #include "client/opencl/enqueue.h"
-#include "client/opencl/memory.h"
+#include "client/opencl/image.h"
 #include "client/opencl/transfer.h"
 
 enum {
@@ -43,22 +43,17 @@ static cl_int enqueue(cl_command_queue queue, cl_command_type type, struct use u
 {
     struct command command = {type, NULL, &use, 1};
     if (copies)
-        command = transfer_command(type, &use, box_of_run(mapping->offset, mapping->size),
-                                   mapping->pointer, box_of_run(0, mapping->size));
+        command = transfer_command(type, &use, mapping->near, mapping->pointer, mapping->far);
     command.mapping = copies ? mapping : NULL;
     return command_enqueue(queue, &command, ordering);
 }
 
-void *icd_EnqueueMapBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks,
-                           cl_map_flags flags, size_t offset, size_t size, cl_uint wait_count,
-                           const cl_event *waits, cl_event *event, cl_int *error_out)
+/* `far` is where the `near` box lies among the object's bytes in host memory. */
+static void *map(cl_command_queue queue, cl_mem memory, cl_map_flags flags, struct box near,
+                 struct box far, struct ordering ordering, cl_int *error_out)
 {
-    struct box box = box_of_run(offset, size);
     bool discards = flags & CL_MAP_WRITE_INVALIDATE_REGION;
-    cl_int error = memory_check(queue, memory);
-    if (error)
-        return created(NULL, error, error_out);
-    if (!box_fits(&box, memory->size) || (flags & ~(cl_map_flags)(CL_MAP_READ | WRITING)) ||
+    if (!box_fits(&near, memory->size) || (flags & ~(cl_map_flags)(CL_MAP_READ | WRITING)) ||
         (discards && flags != CL_MAP_WRITE_INVALIDATE_REGION))
         return created(NULL, CL_INVALID_VALUE, error_out);
     if (((flags & CL_MAP_READ) && !memory_allows_host(memory, false)) ||
@@ -71,20 +66,54 @@ void *icd_EnqueueMapBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks
     struct mapping *mapping = malloc(sizeof *mapping);
     if (!mapping)
         return created(NULL, CL_OUT_OF_HOST_MEMORY, error_out);
-    *mapping = (struct mapping){NULL,
-                                memory->root->host + memory->origin + offset,
-                                offset,
-                                size,
-                                flags != CL_MAP_READ,
-                                .references = 1};
-    error = enqueue(queue, CL_COMMAND_MAP_BUFFER, (struct use){memory, false}, mapping, !discards,
-                    (struct ordering){wait_count, waits, event, blocks});
+    char *pointer = memory->root->host + memory->origin + far.offset;
+    far.offset = 0;
+    *mapping = (struct mapping){NULL, pointer, near, far, flags != CL_MAP_READ, .references = 1};
+    cl_int error = enqueue(queue, memory->image ? CL_COMMAND_MAP_IMAGE : CL_COMMAND_MAP_BUFFER,
+                           (struct use){memory, false}, mapping, !discards, ordering);
     if (error) {
         mapping_release(mapping);
         return created(NULL, error, error_out);
     }
     LL_PREPEND(memory->mappings, mapping);
     return created(mapping->pointer, CL_SUCCESS, error_out);
+}
+
+void *icd_EnqueueMapBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks,
+                           cl_map_flags flags, size_t offset, size_t size, cl_uint wait_count,
+                           const cl_event *waits, cl_event *event, cl_int *error_out)
+{
+    cl_int error = memory_check_buffer(queue, memory);
+    if (error)
+        return created(NULL, error, error_out);
+    return map(queue, memory, flags, box_of_run(offset, size), box_of_run(offset, size),
+               (struct ordering){wait_count, waits, event, blocks}, error_out);
+}
+
+void *icd_EnqueueMapImage(cl_command_queue queue, cl_mem memory, cl_bool blocks, cl_map_flags flags,
+                          const size_t *origin, const size_t *region, size_t *row_pitch,
+                          size_t *slice_pitch, cl_uint wait_count, const cl_event *waits,
+                          cl_event *event, cl_int *error_out)
+{
+    cl_int error = image_check(queue, memory);
+    if (error)
+        return created(NULL, error, error_out);
+    const struct image *image = memory->image;
+    struct box near = image_box(memory, origin, region);
+    if (!near.width || !row_pitch || (!slice_pitch && image_slice_pitch(image)))
+        return created(NULL, CL_INVALID_VALUE, error_out);
+    *row_pitch = image->row_pitch;
+    if (slice_pitch)
+        *slice_pitch = image_slice_pitch(image);
+    struct box far = {near.width,
+                      near.rows,
+                      near.slices,
+                      origin[0] * image->pixel_size + origin[1] * image->row_pitch +
+                          origin[2] * image->slice_pitch,
+                      image->row_pitch,
+                      image->slice_pitch};
+    return map(queue, memory, flags, near, far, (struct ordering){wait_count, waits, event, blocks},
+               error_out);
 }
 
 cl_int icd_EnqueueUnmapMemObject(cl_command_queue queue, cl_mem memory, void *pointer,

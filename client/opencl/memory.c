@@ -43,6 +43,19 @@ cl_int memory_check(cl_command_queue queue, cl_mem memory)
                : CL_SUCCESS;
 }
 
+cl_int memory_check_buffer(cl_command_queue queue, cl_mem memory)
+{
+    cl_int error = memory_check(queue, memory);
+    return !error && memory->image ? CL_INVALID_MEM_OBJECT : error;
+}
+
+cl_int memory_report(cl_context context, const struct status *status)
+{
+    return context_report(context, status,
+                          status->code == CODE_RESOURCE_EXHAUSTED ? CL_MEM_OBJECT_ALLOCATION_FAILURE
+                                                                  : CL_OUT_OF_RESOURCES);
+}
+
 static bool allocate(cl_mem root, int member, struct status *status)
 {
     cl_context context = root->entity.context;
@@ -100,9 +113,11 @@ static void destroy(struct entity *entity)
     cl_context context = entity->context;
     if (memory->hh.tbl)
         HASH_DELETE(hh, context->buffers, memory);
+    for (cl_uint i = 0; memory->image && i < context->device_count; i++)
+        internal_release(context->attachment, memory->image->wire_handles[i]);
     UNLOCKED(context, free_parts(memory));
-    if (memory->root != memory)
-        entity_drop(memory->root);
+    entity_drop(memory->parent);
+    free(memory->image);
     free(memory);
 }
 
@@ -115,7 +130,8 @@ static cl_mem new_memory(cl_context context, cl_mem parent, cl_mem_flags flags, 
         return NULL;
     entity_init(&memory->entity, ENTITY_MEMORY, context, destroy);
     memory->self = memory;
-    memory->root = parent ? entity_hold(parent) : memory;
+    memory->parent = entity_hold(parent);
+    memory->root = parent ? parent->root : memory;
     memory->flags = flags;
     memory->size = size;
     HASH_ADD_PTR(context->buffers, self, memory);
@@ -125,7 +141,7 @@ static cl_mem new_memory(cl_context context, cl_mem parent, cl_mem_flags flags, 
     return NULL;
 }
 
-static bool flags_agree(cl_mem_flags flags)
+bool memory_flags_agree(cl_mem_flags flags)
 {
     return !(flags & ~(cl_mem_flags)(KERNEL_ACCESS | HOST_ACCESS | HOST_POINTER)) &&
            __builtin_popcountll(flags & KERNEL_ACCESS) <= 1 &&
@@ -163,7 +179,7 @@ cl_mem icd_CreateBuffer(cl_context context, cl_mem_flags flags, size_t size, voi
 {
     if (!is_valid(context, ENTITY_CONTEXT))
         return created(NULL, CL_INVALID_CONTEXT, error);
-    if (!flags_agree(flags))
+    if (!memory_flags_agree(flags))
         return created(NULL, CL_INVALID_VALUE, error);
     int member = first_home(context, size);
     if (member < 0)
@@ -180,11 +196,7 @@ cl_mem icd_CreateBuffer(cl_context context, cl_mem_flags flags, size_t size, voi
     if (populate(memory, member, host, &status))
         return created(memory, CL_SUCCESS, error);
     entity_drop(memory);
-    context_report(context, &status, CL_SUCCESS);
-    return created(NULL,
-                   status.code == CODE_RESOURCE_EXHAUSTED ? CL_MEM_OBJECT_ALLOCATION_FAILURE
-                                                          : CL_OUT_OF_RESOURCES,
-                   error);
+    return created(NULL, memory_report(context, &status), error);
 }
 
 /* Takes from the parent what is not given, and allows nothing that the parent does not. */
@@ -192,7 +204,7 @@ static bool inherit_flags(cl_mem_flags parent, cl_mem_flags *flags)
 {
     cl_mem_flags kernel = *flags & KERNEL_ACCESS;
     cl_mem_flags host = *flags & HOST_ACCESS;
-    if (!flags_agree(*flags) || (*flags & HOST_POINTER) ||
+    if (!memory_flags_agree(*flags) || (*flags & HOST_POINTER) ||
         (kernel && (parent & (CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY) & ~kernel)) ||
         (host && host != CL_MEM_HOST_NO_ACCESS && (parent & HOST_ACCESS & ~host)))
         return false;
@@ -210,26 +222,32 @@ static bool is_aligned_somewhere(cl_context context, size_t origin)
     return false;
 }
 
-cl_mem icd_CreateSubBuffer(cl_mem parent, cl_mem_flags flags, cl_buffer_create_type type,
-                           const void *details, cl_int *error)
+cl_mem memory_make_part(cl_mem parent, cl_mem_flags flags, cl_buffer_region region, cl_int *error)
 {
-    const cl_buffer_region *region = details;
-    if (!is_valid(parent, ENTITY_MEMORY) || parent->root != parent)
-        return created(NULL, CL_INVALID_MEM_OBJECT, error);
-    if (!inherit_flags(parent->flags, &flags) || type != CL_BUFFER_CREATE_TYPE_REGION || !region)
+    if (!inherit_flags(parent->flags, &flags))
         return created(NULL, CL_INVALID_VALUE, error);
-    if (!region->size)
+    if (!region.size)
         return created(NULL, CL_INVALID_BUFFER_SIZE, error);
-    if (region->origin > parent->size || region->size > parent->size - region->origin)
+    if (region.origin > parent->size || region.size > parent->size - region.origin)
         return created(NULL, CL_INVALID_VALUE, error);
-    if (!is_aligned_somewhere(parent->entity.context, region->origin))
+    if (!is_aligned_somewhere(parent->entity.context, region.origin))
         return created(NULL, CL_MISALIGNED_SUB_BUFFER_OFFSET, error);
 
     ENTER(parent->entity.context);
-    cl_mem memory = new_memory(parent->entity.context, parent, flags, region->size);
+    cl_mem memory = new_memory(parent->entity.context, parent, flags, region.size);
     if (memory)
-        memory->origin = region->origin;
+        memory->origin = parent->origin + region.origin;
     return created(memory, memory ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, error);
+}
+
+cl_mem icd_CreateSubBuffer(cl_mem parent, cl_mem_flags flags, cl_buffer_create_type type,
+                           const void *details, cl_int *error)
+{
+    if (!is_valid(parent, ENTITY_MEMORY) || parent->parent || parent->image)
+        return created(NULL, CL_INVALID_MEM_OBJECT, error);
+    if (type != CL_BUFFER_CREATE_TYPE_REGION || !details)
+        return created(NULL, CL_INVALID_VALUE, error);
+    return memory_make_part(parent, flags, *(const cl_buffer_region *)details, error);
 }
 
 cl_int icd_RetainMemObject(cl_mem memory)
@@ -268,7 +286,8 @@ cl_int icd_GetMemObjectInfo(cl_mem memory, cl_mem_info what, size_t room, void *
     ENTER(memory->entity.context);
     switch (what) {
     case CL_MEM_TYPE:
-        return GIVE(query, cl_mem_object_type, CL_MEM_OBJECT_BUFFER);
+        return GIVE(query, cl_mem_object_type,
+                    memory->image ? memory->image->type : CL_MEM_OBJECT_BUFFER);
     case CL_MEM_FLAGS:
         return GIVE(query, cl_mem_flags, memory->flags);
     case CL_MEM_SIZE:
@@ -285,23 +304,10 @@ cl_int icd_GetMemObjectInfo(cl_mem memory, cl_mem_info what, size_t room, void *
     case CL_MEM_CONTEXT:
         return GIVE(query, cl_context, memory->entity.context);
     case CL_MEM_ASSOCIATED_MEMOBJECT:
-        return GIVE(query, cl_mem, memory->root == memory ? NULL : memory->root);
+        return GIVE(query, cl_mem, memory->parent);
     case CL_MEM_OFFSET:
-        return GIVE(query, size_t, memory->origin);
+        return GIVE(query, size_t, memory->image ? 0 : memory->origin);
     default:
         return CL_INVALID_VALUE;
     }
-}
-
-cl_int icd_GetSupportedImageFormats(cl_context context, cl_mem_flags flags, cl_mem_object_type type,
-                                    cl_uint room, cl_image_format *formats, cl_uint *count)
-{
-    if (!is_valid(context, ENTITY_CONTEXT))
-        return CL_INVALID_CONTEXT;
-    if (!flags_agree(flags) || type < CL_MEM_OBJECT_IMAGE2D ||
-        type > CL_MEM_OBJECT_IMAGE1D_BUFFER || (formats && !room))
-        return CL_INVALID_VALUE;
-    if (count)
-        *count = 0;
-    return CL_SUCCESS;
 }

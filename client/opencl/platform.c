@@ -47,6 +47,15 @@ const ProtobufCBinaryData *device_property(cl_device_id device, cl_device_info q
     return NULL;
 }
 
+uint64_t device_number(cl_device_id device, cl_device_info query)
+{
+    const ProtobufCBinaryData *value = device_property(device, query);
+    uint64_t number = 0;
+    if (value && value->len && value->len <= sizeof number)
+        memcpy(&number, value->data, value->len);
+    return number;
+}
+
 static void take_sizes(cl_device_id device, const Devmux__Device *described)
 {
     uint64_t whole = described->whole_bytes ? described->whole_bytes : described->memory_bytes;
@@ -83,10 +92,7 @@ static void add_device(const Devmux__Device *described)
 {
     cl_device_id device = &devices[device_count];
     *device = (struct _cl_device_id){the_platform.dispatch, described};
-    const ProtobufCBinaryData *type = device_property(device, CL_DEVICE_TYPE);
-    if (type && type->len == sizeof device->type)
-        memcpy(&device->type, type->data, type->len);
-    device->type &= ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT;
+    device->type = device_number(device, CL_DEVICE_TYPE) & ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT;
     take_sizes(device, described);
     device_count++;
 }

@@ -25,6 +25,14 @@ void device_refresh(cl_device_id device);
 /* The vendor's own answer to a query, or NULL. */
 const ProtobufCBinaryData *device_property(cl_device_id device, cl_device_info query);
 
+/* One that is a number of any width, or 0. */
+uint64_t device_number(cl_device_id device, cl_device_info query);
+
+static inline bool device_has_images(cl_device_id device)
+{
+    return device_number(device, CL_DEVICE_IMAGE_SUPPORT);
+}
+
 /* Opens them together. */
 bool platform_open(const cl_device_id *devices, size_t count, devmux_device **opened,
                    struct status *status);

@@ -65,7 +65,7 @@ void event_set_state(cl_event event, cl_int state)
     held_tell_dependents(event);
     if (state <= CL_COMPLETE) {
         context->watched -= event->is_watched;
-        if (event->command.type == CL_COMMAND_MAP_BUFFER)
+        if (command_is_map(&event->command))
             entity_drop(event->command.uses->memory);
     }
     internal_wake(context->attachment);

@@ -1,8 +1,8 @@
-/* Reads and writes of buffers. Any thread. */
+/* Reads and writes of buffers and images. Any thread. */
 #include "client/opencl/transfer.h"
 
 #include "client/opencl/enqueue.h"
-#include "client/opencl/memory.h"
+#include "client/opencl/image.h"
 
 static bool run(const struct command *command, cl_command_queue queue, struct status *status)
 {
@@ -28,6 +28,7 @@ static bool run(const struct command *command, cl_command_queue queue, struct st
 struct command transfer_command(cl_command_type type, const struct use *use, struct box near,
                                 void *host, struct box far)
 {
+    boxes_join_rows(&near, &far);
     return (struct command){.type = type,
                             .run = run,
                             .uses = use,
@@ -42,9 +43,12 @@ struct command transfer_command(cl_command_type type, const struct use *use, str
 static cl_int enqueue(cl_command_queue queue, cl_command_type type, cl_mem memory, struct box near,
                       const void *host, struct box far, struct ordering ordering)
 {
-    struct use use = {memory,
-                      type == CL_COMMAND_WRITE_BUFFER || type == CL_COMMAND_WRITE_BUFFER_RECT};
-    cl_int error = memory_check(queue, memory);
+    struct use use = {memory, type == CL_COMMAND_WRITE_BUFFER ||
+                                  type == CL_COMMAND_WRITE_BUFFER_RECT ||
+                                  type == CL_COMMAND_WRITE_IMAGE};
+    cl_int error = type == CL_COMMAND_READ_IMAGE || type == CL_COMMAND_WRITE_IMAGE
+                       ? image_check(queue, memory)
+                       : memory_check_buffer(queue, memory);
     if (error)
         return error;
     if (!host || !box_fits(&near, memory->size) || !far.width)
@@ -93,5 +97,27 @@ cl_int icd_EnqueueWriteBufferRect(cl_command_queue queue, cl_mem memory, cl_bool
     return enqueue(queue, CL_COMMAND_WRITE_BUFFER_RECT, memory,
                    box_read(origin, region, row_pitch, slice_pitch), host,
                    box_read(host_origin, region, host_row_pitch, host_slice_pitch),
+                   (struct ordering){wait_count, waits, event, blocks});
+}
+
+cl_int icd_EnqueueReadImage(cl_command_queue queue, cl_mem image, cl_bool blocks,
+                            const size_t *origin, const size_t *region, size_t row_pitch,
+                            size_t slice_pitch, void *host, cl_uint wait_count,
+                            const cl_event *waits, cl_event *event)
+{
+    struct box near = image_box(image, origin, region);
+    return enqueue(queue, CL_COMMAND_READ_IMAGE, image, near, host,
+                   image_host_box(image, &near, row_pitch, slice_pitch),
+                   (struct ordering){wait_count, waits, event, blocks});
+}
+
+cl_int icd_EnqueueWriteImage(cl_command_queue queue, cl_mem image, cl_bool blocks,
+                             const size_t *origin, const size_t *region, size_t row_pitch,
+                             size_t slice_pitch, const void *host, cl_uint wait_count,
+                             const cl_event *waits, cl_event *event)
+{
+    struct box near = image_box(image, origin, region);
+    return enqueue(queue, CL_COMMAND_WRITE_IMAGE, image, near, host,
+                   image_host_box(image, &near, row_pitch, slice_pitch),
                    (struct ordering){wait_count, waits, event, blocks});
 }

@@ -13,6 +13,7 @@
 #include "daemon/executor/objects/call_head.h"
 #include "daemon/executor/objects/device_memory.h"
 #include "daemon/executor/objects/host_buffer.h"
+#include "daemon/executor/objects/image.h"
 #include "daemon/executor/objects/module_cache.h"
 #include "daemon/executor/objects/parking.h"
 #include "daemon/executor/queue/event.h"
@@ -171,6 +172,8 @@ static const struct route routes[] = {
     [DEVMUX__REQUEST__BODY_RESOURCE] = {.call = resources_serve, .needs_memory = true},
     [DEVMUX__REQUEST__BODY_READ_BINARY] = {.call = module_send_binary},
     [DEVMUX__REQUEST__BODY_SET_OUTPUT] = {.call = on_set_output, .fd_count = 1},
+    [DEVMUX__REQUEST__BODY_CREATE_IMAGE] = {.call = image_create},
+    [DEVMUX__REQUEST__BODY_LIST_IMAGE_FORMATS] = {.call = image_list_formats},
 };
 
 static const struct route *route_for(const Devmux__Request *request)

@@ -6,6 +6,24 @@
 
 #include "proto/model/dtype.h"
 
+/* OpenCL's access qualifiers, less the one that means none. */
+enum {
+    FIRST_IMAGE_ACCESS = 0x11A0,
+    LAST_IMAGE_ACCESS = 0x11A2,
+};
+
+bool parameter_is_image(const Devmux__Parameter *parameter)
+{
+    return parameter->access_qualifier >= FIRST_IMAGE_ACCESS &&
+           parameter->access_qualifier <= LAST_IMAGE_ACCESS && !parameter->dtype &&
+           !strchr(parameter->type_name, '*');
+}
+
+bool parameter_is_sampler(const Devmux__Parameter *parameter)
+{
+    return !parameter->dtype && strcmp(parameter->type_name, "sampler_t") == 0;
+}
+
 static bool check_range(const Devmux__Launch *launch, struct status *status)
 {
     size_t rank = launch->n_range;
@@ -69,6 +87,12 @@ static bool tensor_fits(uint32_t wanted, uint32_t given)
 
 static bool argument_fits(const Devmux__Parameter *parameter, const struct argument *argument)
 {
+    if (parameter_is_image(parameter))
+        return argument->kind == ARGUMENT_IMAGE;
+    if (parameter_is_sampler(parameter))
+        return argument->kind == ARGUMENT_SAMPLER;
+    if (argument->kind == ARGUMENT_SAMPLER) /* a typedef hides the type's name */
+        return parameter->kind == DEVMUX__PARAMETER_KIND__PARAMETER_VALUE && !parameter->dtype;
     bool pointer = argument->kind == ARGUMENT_TENSOR || argument->kind == ARGUMENT_NULL;
     bool sized = !parameter->size || parameter->size == (pointer ? sizeof(void *) : argument->size);
     switch (parameter->kind) {
@@ -89,6 +113,10 @@ static bool mismatch(size_t index, const Devmux__Parameter *parameter,
 {
     if (argument->kind == ARGUMENT_LOCAL)
         (void)invalid(status, "local memory");
+    else if (argument->kind == ARGUMENT_IMAGE)
+        (void)invalid(status, "an image");
+    else if (argument->kind == ARGUMENT_SAMPLER)
+        (void)invalid(status, "a sampler");
     else if (argument->kind == ARGUMENT_VALUE && argument->dtype)
         (void)invalid(status, "a value of type %s", dtype_name(argument->dtype));
     else if (argument->kind == ARGUMENT_VALUE)
@@ -109,13 +137,13 @@ static bool mismatch(size_t index, const Devmux__Parameter *parameter,
 static bool check_argument(const Devmux__Device *device, size_t index,
                            const struct argument *argument, struct status *status)
 {
-    if (argument->kind == ARGUMENT_TENSOR && device->alignment &&
+    if (argument_has_tensor(argument->kind) && device->alignment &&
         argument->offset % device->alignment)
         return invalid(status,
                        "argument %zu is a view at byte %" PRIu64
                        ", and a kernel needs a multiple of %" PRIu32,
                        index + 1, argument->offset, device->alignment);
-    if (argument->kind != ARGUMENT_NULL && !argument->size)
+    if (argument->kind != ARGUMENT_NULL && argument->kind != ARGUMENT_SAMPLER && !argument->size)
         return invalid(status, "argument %zu has a size of 0", index + 1);
     return true;
 }

@@ -6,16 +6,25 @@
 
 enum {
     SHORT_RECORD = offsetof(struct argument, handle),
-    TENSOR_RECORD = offsetof(struct argument, value),
+    TENSOR_RECORD = offsetof(struct argument, image),
+    IMAGE_RECORD = offsetof(struct argument, value),
 };
+
+/* Without a value's bytes. */
+static size_t record_size(enum argument_kind kind)
+{
+    if (kind == ARGUMENT_IMAGE)
+        return IMAGE_RECORD;
+    return kind == ARGUMENT_TENSOR ? TENSOR_RECORD : SHORT_RECORD;
+}
 
 size_t arguments_encode(const struct argument *arguments, size_t count,
                         uint8_t bytes[MAX_ARGUMENT_BYTES])
 {
     uint8_t *at = bytes;
     for (const struct argument *argument = arguments; argument < arguments + count; argument++) {
-        memcpy(at, argument, TENSOR_RECORD);
-        at += argument->kind == ARGUMENT_TENSOR ? TENSOR_RECORD : SHORT_RECORD;
+        memcpy(at, argument, IMAGE_RECORD);
+        at += record_size(argument->kind);
         if (argument->kind == ARGUMENT_VALUE) {
             size_t padded = roundup(argument->size, 8);
             memset(at + padded - 8, 0, 8);
@@ -40,11 +49,17 @@ static size_t decode_one(const uint8_t *at, size_t left, struct argument *argume
     case ARGUMENT_NULL:
     case ARGUMENT_LOCAL:
         return SHORT_RECORD;
+    case ARGUMENT_SAMPLER:
+        return argument->size < SAMPLER_SETTINGS ? SHORT_RECORD : 0;
     case ARGUMENT_TENSOR:
-        if (left < TENSOR_RECORD || !argument->access || argument->access > ACCESS_READ_WRITE)
+    case ARGUMENT_IMAGE:
+        if (left < record_size(argument->kind) || !argument->access ||
+            argument->access > ACCESS_READ_WRITE)
             return 0;
         memcpy(argument, at, TENSOR_RECORD);
-        return TENSOR_RECORD;
+        if (argument->kind == ARGUMENT_IMAGE)
+            memcpy(&argument->image, at + TENSOR_RECORD, sizeof argument->image);
+        return record_size(argument->kind);
     case ARGUMENT_VALUE:
         if (argument->size > (left - SHORT_RECORD) / 8 * 8)
             return 0;

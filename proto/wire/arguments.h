@@ -14,6 +14,16 @@ enum argument_kind {
     ARGUMENT_TENSOR = 1,
     ARGUMENT_LOCAL = 2,
     ARGUMENT_VALUE = 3,
+    ARGUMENT_IMAGE = 4, /* a tensor, with an image that says how the kernel sees it */
+    ARGUMENT_SAMPLER = 5,
+};
+
+/* A sampler is only its settings, which stand in its record's `size`. */
+enum {
+    SAMPLER_NORMALIZED = 1,
+    SAMPLER_LINEAR = 2,
+    SAMPLER_ADDRESSING = 4, /* times the mode, from 0 to 4 in OpenCL's order */
+    SAMPLER_SETTINGS = 5 * SAMPLER_ADDRESSING,
 };
 
 /* ACCESS_WRITE alone promises that every byte is overwritten and none is read. */
@@ -31,11 +41,17 @@ struct argument {
     uint64_t size;     /* bytes of tensor, local memory or value */
     uint64_t handle;   /* on the wire for a tensor only */
     uint64_t offset;   /* on the wire for a tensor only */
+    uint64_t image;    /* on the wire for an image only */
     const void *value; /* never on the wire */
 };
 
+static inline bool argument_has_tensor(enum argument_kind kind)
+{
+    return kind == ARGUMENT_TENSOR || kind == ARGUMENT_IMAGE;
+}
+
 enum {
-    MAX_ARGUMENT_BYTES = MAX_ARGUMENTS * 32 + MAX_VALUE_BYTES
+    MAX_ARGUMENT_BYTES = MAX_ARGUMENTS * 40 + MAX_VALUE_BYTES
 };
 
 /* The arguments must have passed launch_check. Returns the size. */

@@ -24,9 +24,8 @@ from xml.etree import ElementTree
 HERE = Path(__file__).resolve().parent
 PACKAGES = ["pocl-opencl-icd", "piglit", "clblast-tests", "clinfo", "clpeak", "python3-pyopencl"]
 TEST_SECONDS = 3600
-IMAGES = re.compile(r"\b(image[123]d\w*_t|sampler_t)\b")
-# Parts of a test that piglit skips on a device that has no images, or only OpenCL 1.2.
-BEYOND = re.compile(r"argument for sampler|CL_MEM_USES_SVM_POINTER|for OpenCL 2\.0 and later")
+# Parts of a test that piglit skips on a device that has only OpenCL 1.2.
+BEYOND = re.compile(r"CL_MEM_USES_SVM_POINTER|for OpenCL 2\.0 and later")
 QUICK = re.compile(
     r"clinfo|pyopencl@arrays|clblast@x(axpy|dot)$|piglit@(api|custom|program@build)@"
     r"|piglit@program@execute@(get-|local-memory|global-offset|kernel_exec)"
@@ -62,7 +61,7 @@ def judge_clblast(status: int, output: str) -> Verdict:
 
 
 def piglit_tests() -> Iterator[Test]:
-    """Its own list of OpenCL tests, less those that need images, samplers or EGL."""
+    """Its own list of OpenCL tests, less those that need EGL."""
     root = next(Path("/usr/lib").glob("*/piglit"))
     with gzip.open(root / "tests/cl.xml.gz") as listing:
         entries = ElementTree.parse(listing).getroot()
@@ -70,9 +69,7 @@ def piglit_tests() -> Iterator[Test]:
         name = entry.attrib["name"]
         options = {each.attrib["name"]: ast.literal_eval(each.attrib["value"]) for each in entry}
         file = options.get("filename")
-        if re.match(r"interop@|api@.*(image|sampler)", name) or (
-            file and IMAGES.search((root / file).read_text(errors="replace"))
-        ):
+        if name.startswith("interop@"):
             continue
         program, *arguments = ["cl-program-tester", file] if file else options["command"]
         yield Test(f"piglit@{name}", [str(root / "bin" / program), *arguments], judge_piglit, root)
@@ -155,6 +152,16 @@ def compare(tests: list[Test], build: Path, work: Path) -> bool:
     return bool(tests) and not lost
 
 
+def prepare_work(build: Path) -> Path:
+    """The folder for logs and caches. From here on, a program that runs directly sees only PoCL."""
+    work = build / "compat"
+    work.mkdir(exist_ok=True)
+    for name in [name for name in os.environ if name.startswith("DEVMUX_")]:
+        del os.environ[name]
+    os.environ.update(XDG_CACHE_HOME=str(work), OCL_ICD_VENDORS="pocl.icd")
+    return work
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
@@ -171,11 +178,7 @@ def main() -> int:
     ][:: options.every]
 
     build = options.build.resolve()
-    work = build / "compat"
-    work.mkdir(exist_ok=True)
-    for name in [name for name in os.environ if name.startswith("DEVMUX_")]:
-        del os.environ[name]
-    os.environ.update(XDG_CACHE_HOME=str(work), OCL_ICD_VENDORS="pocl.icd")
+    work = prepare_work(build)
     if options.direct:
         print(sum(passed for passed, _ in direct_verdicts(tests, work)), "pass directly")
         return 0

@@ -210,24 +210,15 @@ TEST(a_lost_executor_fails_running_and_held_commands_and_calls_back)
     ck_assert_int_eq(clFinish(queue), CL_OUT_OF_RESOURCES);
 }
 
-TEST(images_and_later_entry_points_give_errors_and_no_slot_is_empty)
+TEST(later_entry_points_give_errors_and_no_slot_is_empty)
 {
     rig_open();
     void *const *slots = *(void *const *const *)context;
     for (size_t i = 0; i < sizeof(cl_icd_dispatch) / sizeof *slots; i++)
         ck_assert_msg(slots[i], "slot %zu is empty", i);
-    ck_assert(!INFO(cl_bool, clGetDeviceInfo, devices[0], CL_DEVICE_IMAGE_SUPPORT));
-    ck_assert(!strstr(TEXT(clGetDeviceInfo, devices[0], CL_DEVICE_EXTENSIONS), "image"));
     cl_image_format format = {CL_RGBA, CL_FLOAT};
     cl_image_desc image = {CL_MEM_OBJECT_IMAGE2D, 4, 4};
-    size_t size[3] = {1, 1, 1};
     const cl_int no = CL_INVALID_OPERATION;
-    ck_refused(clCreateImage(context, 0, &format, &image, NULL, &error), no);
-    ck_refused(clCreateImage2D(context, 0, &format, 4, 4, 0, NULL, &error), no);
-    ck_refused(clCreateImage3D(context, 0, &format, 4, 4, 4, 0, 0, NULL, &error), no);
-    ck_refused(clCreateSampler(context, CL_FALSE, CL_ADDRESS_NONE, CL_FILTER_NEAREST, &error), no);
-    ck_refused(
-        clEnqueueMapImage(queue, NULL, CL_TRUE, 0, size, size, size, size, NO_EVENTS, &error), no);
     ck_refused(clCreateCommandQueueWithProperties(context, devices[0], NULL, &error), no);
     ck_refused(clCreatePipe(context, 0, 4, 4, NULL, &error), no);
     ck_refused(clCreateSamplerWithProperties(context, NULL, &error), no);

@@ -185,8 +185,7 @@ TEST(an_object_that_the_release_stored_still_links)
 TEST(a_kernel_is_told_of_the_device_what_its_program_is_told)
 {
     static const char *const macros[] = {
-        "__IMAGE_SUPPORT__",
-        "__opencl_c_images",
+        "__opencl_c_read_write_images",
         "__opencl_c_atomic_order_seq_cst",
         "__opencl_c_generic_address_space",
         "cl_khr_3d_image_writes",
@@ -203,7 +202,7 @@ TEST(a_kernel_is_told_of_the_device_what_its_program_is_told)
     ck_assert_contains(TEXT(clGetDeviceInfo, devices[0], CL_DEVICE_OPENCL_C_VERSION), "C 1.2 ");
     const char *listed = TEXT(clGetDeviceInfo, devices[0], CL_DEVICE_EXTENSIONS);
     const char *source = "kernel void answer(global int *x) { *x = __OPENCL_VERSION__ * 1000 + "
-                         "__OPENCL_C_VERSION__; }";
+                         "__OPENCL_C_VERSION__ * __IMAGE_SUPPORT__; }";
     for (size_t i = 0; i < LENGTH(macros); i++)
         source = text_of("#if%sdef %s\n#error %s\n#endif\n%s", strstr(listed, macros[i]) ? "n" : "",
                          macros[i], macros[i], source);

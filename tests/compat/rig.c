@@ -21,6 +21,11 @@ static void *keep(void *object, const cl_int *error)
     return kept[count++ % LENGTH(kept)] = object;
 }
 
+void *rig_keep(void *object)
+{
+    return keep(object, &(cl_int){CL_SUCCESS});
+}
+
 void rig_open(void)
 {
     cl_platform_id platform = NULL;
@@ -44,6 +49,12 @@ cl_mem rig_buffer(cl_mem_flags flags, size_t size, void *host)
 {
     cl_int error = CL_SUCCESS;
     return keep(clCreateBuffer(context, flags, size, host, &error), &error);
+}
+
+cl_mem rig_image(cl_mem_flags flags, cl_image_format format, cl_image_desc shape, void *host)
+{
+    cl_int error = CL_SUCCESS;
+    return keep(clCreateImage(context, flags, &format, &shape, host, &error), &error);
 }
 
 cl_mem make_part(cl_mem parent, size_t origin, size_t size)
@@ -83,7 +94,7 @@ cl_kernel rig_kernel(const char *name)
 
 int *count_up(size_t count)
 {
-    int *numbers = keep(malloc(count * sizeof *numbers), &(cl_int){CL_SUCCESS});
+    int *numbers = rig_keep(malloc(count * sizeof *numbers));
     for (size_t i = 0; i < count; i++)
         numbers[i] = (int)i;
     return numbers;
@@ -119,7 +130,7 @@ cl_event queue_change(cl_command_queue on, cl_mem buffer, size_t count, int add,
     how.scale = 0;
     ck_cl(clSetKernelArg(kernel, 1, sizeof how, &how));
     ck_cl(clReleaseKernel(kernel));
-    return keep(event, &(cl_int){CL_SUCCESS});
+    return rig_keep(event);
 }
 
 cl_int state_of(cl_event event)

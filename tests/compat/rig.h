@@ -50,10 +50,14 @@ void rig_open(void);
 /* What is made by these lasts until the test ends, unless the test releases it. */
 cl_command_queue make_queue(cl_device_id device, cl_command_queue_properties properties);
 cl_mem rig_buffer(cl_mem_flags flags, size_t size, void *host);
+cl_mem rig_image(cl_mem_flags flags, cl_image_format format, cl_image_desc shape, void *host);
 cl_mem make_part(cl_mem parent, size_t origin, size_t size);
 cl_event make_user_event(void);
 cl_program make_program(const char *source);
 cl_kernel kernel_in(cl_program program, const char *name);
+
+/* For another object that is to last as long. It fails the test for NULL. */
+void *rig_keep(void *object);
 
 /* From kernels.cl. */
 cl_kernel rig_kernel(const char *name);

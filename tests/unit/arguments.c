@@ -18,8 +18,11 @@ static struct argument random_argument(uint64_t *seed)
 {
     static const char values[] = "abcdefghijklmnopqrstuvwxyz0123456789";
     struct argument argument = {
-        .kind = random_below(seed, 4), .dtype = random_below(seed, 26), .size = test_random(seed)};
-    if (argument.kind == ARGUMENT_TENSOR) {
+        .kind = random_below(seed, 6), .dtype = random_below(seed, 26), .size = test_random(seed)};
+    if (argument.kind == ARGUMENT_SAMPLER) {
+        argument.size %= SAMPLER_SETTINGS;
+    } else if (argument_has_tensor(argument.kind)) {
+        argument.image = argument.kind == ARGUMENT_IMAGE ? test_random(seed) : 0;
         argument.access = 1 + random_below(seed, 3);
         argument.handle = test_random(seed);
         argument.offset = test_random(seed);
@@ -62,7 +65,9 @@ TEST(malformed_records_are_refused)
     static uint8_t nulls[16 * (MAX_ARGUMENTS + 1)];
     ck_invalid(decode(nulls, sizeof nulls), "at most 256");
     ck_invalid(decode(nulls, 31), "argument 2 is malformed");
-    ck_invalid(decode((uint8_t[16]){4}, 16), "malformed");
+    ck_invalid(decode((uint8_t[16]){6}, 16), "malformed");
+    ck_invalid(decode((uint8_t[39]){ARGUMENT_IMAGE, 1}, 39), "malformed");
+    ck_invalid(decode((uint8_t[16]){ARGUMENT_SAMPLER, [8] = SAMPLER_SETTINGS}, 16), "malformed");
     ck_invalid(decode((uint8_t[16]){[7] = 1}, 16), "malformed");
     ck_invalid(decode((uint8_t[32]){ARGUMENT_TENSOR, 0}, 32), "malformed");
     ck_invalid(decode((uint8_t[32]){ARGUMENT_TENSOR, 4}, 32), "malformed");

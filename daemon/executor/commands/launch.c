@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/executor/objects/image.h"
 #include "daemon/executor/objects/module_cache.h"
 #include "daemon/executor/objects/tensor.h"
 #include "daemon/executor/queue/stream.h"
@@ -13,6 +14,8 @@ extern const struct command_type launch_command;
 struct launch {
     struct command command;
     struct backend_launch work;
+    struct image **images; /* held, unless the command is a graph's */
+    size_t image_count;
 };
 
 static struct backend_launch *work_of(const struct command *command)
@@ -26,7 +29,7 @@ static bool use_tensors(struct draft *draft, const struct argument *arguments, s
 {
     bool ok = true;
     for (const struct argument *argument = arguments; argument < arguments + count; argument++) {
-        if (argument->kind != ARGUMENT_TENSOR)
+        if (!argument_has_tensor(argument->kind))
             continue;
         struct memory *tensor = tensor_find(draft->tenant, argument->handle, status);
         if (!tensor ||
@@ -52,22 +55,33 @@ static uint64_t set_geometry(struct backend_launch *to, const Devmux__Launch *fr
     return to->range[0] * to->range[1] * to->range[2];
 }
 
-/* The command's extra bytes hold its arguments, then their values, then its label. */
+/* The command's extra bytes hold its arguments, its images, the values, and then its label. */
 static struct command *new_launch(const struct draft *draft, const struct argument *arguments,
-                                  size_t count, const char *label)
+                                  size_t count, const struct launch_images *images,
+                                  const char *label)
 {
     size_t label_size = strlen(label) + 1;
-    size_t size = count * sizeof(struct backend_argument) + label_size;
+    size_t size = count * sizeof(struct backend_argument) + images->count * sizeof(struct image *) +
+                  label_size;
     for (size_t i = 0; i < count; i++)
         size += arguments[i].kind == ARGUMENT_VALUE ? roundup(arguments[i].size, 8) : 0;
     struct command *command = command_new(&launch_command, draft, size);
 
     struct backend_argument *bound = command_extra(command);
-    char *values = (char *)(bound + count);
+    struct launch *launch = (struct launch *)command;
+    launch->images = (struct image **)(bound + count);
+    launch->image_count = 0;
+    char *values = (char *)(launch->images + images->count);
     const struct use *use = draft->uses;
     for (size_t i = 0; i < count; i++) {
         bound[i] = (struct backend_argument){.kind = arguments[i].kind, .size = arguments[i].size};
-        if (arguments[i].kind == ARGUMENT_TENSOR) {
+        if (arguments[i].kind == ARGUMENT_IMAGE) {
+            struct image *image = images->each[launch->image_count];
+            launch->images[launch->image_count++] = image;
+            object_hold(&image->object);
+            bound[i].image = image->vendor;
+        }
+        if (argument_has_tensor(arguments[i].kind)) {
             bound[i].region = use->memory->start.region;
             bound[i].offset = use->memory->start.offset + use->start;
             bound[i].is_read_only = !(use->access & ACCESS_WRITE);
@@ -90,10 +104,12 @@ static struct command *build(struct draft *draft, const Devmux__Request *request
     struct argument arguments[MAX_ARGUMENTS];
     size_t count = 0;
     struct kernel *kernel = NULL;
+    struct launch_images images;
     if (!arguments_decode(launch->arguments, arguments, &count, status) ||
         !use_tensors(draft, arguments, count, status) ||
         !(kernel = (struct kernel *)object_find_on(tenant, launch->kernel, &kernel_type, status)) ||
-        !launch_check(tenant->device->info, kernel->signature, launch, arguments, count, status)) {
+        !launch_check(tenant->device->info, kernel->signature, launch, arguments, count, status) ||
+        !images_find(tenant, arguments, count, &images, status)) {
         status_prefix(status, "launch of '%.200s'", kernel ? kernel->signature->name : "?");
         return NULL;
     }
@@ -104,7 +120,7 @@ static struct command *build(struct draft *draft, const Devmux__Request *request
         draft->use_count = 0;
         return command_new(&empty_command, draft, 0);
     }
-    struct command *command = new_launch(draft, arguments, count, launch->label);
+    struct command *command = new_launch(draft, arguments, count, &images, launch->label);
     geometry.arguments = command_extra(command);
     geometry.argument_count = count;
     *work_of(command) = geometry;
@@ -112,6 +128,13 @@ static struct command *build(struct draft *draft, const Devmux__Request *request
     command->subject = object_hold(&kernel->object);
     command->cost = &kernel->cost;
     return command;
+}
+
+static void destroy(struct command *command)
+{
+    const struct launch *launch = (struct launch *)command;
+    for (size_t i = 0; i < launch->image_count && !command->graph; i++)
+        object_release(&launch->images[i]->object);
 }
 
 static uint64_t stack_bytes(const struct command *command)
@@ -170,6 +193,7 @@ const struct command_type launch_command = {
     .build = build,
     .needs_lull = needs_lull,
     .submit = submit,
+    .destroy = destroy,
     .describe = describe,
     .trace_name = kernel_name,
     .has_slot = has_slot,
