@@ -159,7 +159,8 @@ $(BUILD)/examples/%: $(BUILD)/obj/client/examples/%.o $(LIBRARY)
 	$(call step,LINK)
 	$(Q)$(LINK) $(WITH_LIBDEVMUX)
 
-include $(wildcard client/*/build.mk systemd/build.mk) tests/tests.mk $(wildcard tests/*/*.mk)
+include $(wildcard client/*/build.mk systemd/build.mk systemd/*/build.mk) tests/tests.mk \
+	$(wildcard tests/*/*.mk)
 
 # ---- Running and installing ----
 

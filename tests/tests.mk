@@ -6,7 +6,7 @@
 .PHONY: test test-programs sanitize lint lint-format lint-shell format
 
 TEST_PACKAGES := check g++ $(DEMO_PACKAGES)
-LINT_PACKAGES := clang-format clang-tidy shellcheck check
+LINT_PACKAGES := clang-format clang-tidy shellcheck check libslurm-dev
 PACKAGES += $(if $(filter test test-programs sanitize,$(MAKECMDGOALS)),$(TEST_PACKAGES))
 PACKAGES += $(if $(filter lint lint-format format tidy/%,$(MAKECMDGOALS)),$(LINT_PACKAGES))
 
@@ -41,7 +41,7 @@ test: test-programs
 sanitize: | packages
 	@$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=address,undefined CFLAGS='-O1 -g' test
 
-C_FILES := $(shell find backends client daemon proto tests -name '*.[ch]' -o -name '*.cpp')
+C_FILES := $(shell find backends client daemon proto systemd tests -name '*.[ch]' -o -name '*.cpp')
 SCRIPTS := $(shell grep -rlE '^\#!/bin/(ba)?sh' .ci tests)
 
 lint: lint-format lint-shell $(addprefix tidy/,$(filter %.c,$(C_FILES)))

@@ -14,7 +14,7 @@ struct invocation {
     /* The options. One that was not given is NULL or false. */
     const char *socket, *device, *container, *group;
     const char *priority, *weight, *device_time, *memory, *reserve;
-    const char *interval, *count, *last, *timeout, *output, *duration, *listen;
+    const char *interval, *count, *last, *timeout, *output, *duration, *listen, *shards;
     const char *grace, *name, *cgroup;
     bool charges_executors;
     bool json, help, version, seal, is_private, without_torch, force, in_full, waits, once;

@@ -48,3 +48,4 @@ verb_function verb_top, verb_events, verb_health, verb_trace, verb_metrics;
 verb_function verb_exec, verb_set, verb_kill, verb_suspend, verb_wake, verb_reset;
 verb_function verb_grant_add, verb_grant_list, verb_grant_rm;
 verb_function verb_drain, verb_resume, verb_upgrade, verb_cdi;
+verb_function verb_slurm;

@@ -193,6 +193,16 @@ const struct verb verbs[] = {
                  "podman run --device devmux.local/device=socket IMAGE",
      .options = OPTIONS({"output", "FILE", FIELD(output), "default: standard output", 'o'})},
 
+    {"slurm", "[DEVICE[=FILE]...]", verb_slurm, "write the files that give Slurm the devices",
+     .details = "It makes gres.conf and the line for devmux's plugin, and prints what slurm.conf\n"
+                "needs. By default it offers every GPU. A device with no node of its own needs a\n"
+                "FILE: any character device that nothing uses.",
+     .examples = "devctl slurm --shards 8 -o /etc/slurm\n"
+                 "devctl slurm host:0=/dev/tty63",
+     .options = OPTIONS(
+         {"shards", "N", FIELD(shards), "of each device; default: 4"},
+         {"output", "FILE", FIELD(output), "Slurm's folder; default: print all three", 'o'})},
+
     {"tensor put", "NAME FILE", verb_tensor_put, "store a .npy or TensorProto file on a device",
      .examples = "devctl tensor put weights weights.npy --device GPU:0 --seal",
      .options = OPTIONS(RESOURCE_OPTIONS, {"seal", NULL, FIELD(seal), "refuse later writes to it"})},

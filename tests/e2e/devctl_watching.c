@@ -262,7 +262,7 @@ TEST(every_verb_has_help_with_an_example_of_itself)
     for (char *line = NULL; *(line = strsep(&rest, "\n")); count++) {
         char first[32] = "", second[32] = "";
         ck_assert_int_eq(sscanf(line, "%31s %31s", first, second), 2);
-        bool has_two = strcmp(first, "tensor") == 0;
+        bool has_two = strcmp(first, "tensor") == 0 || strcmp(first, "grant") == 0;
         const char *help = DEVCTL(first, "--help", has_two ? second : NULL).out;
         ck_assert_contains(help, text_of("Usage: devctl %s ", first));
         ck_assert_contains(strstr(help, "\nExamples:\n"), text_of("devctl %s", first));

@@ -5,6 +5,7 @@ $(BUILD)/tests/unit: $(call objects_named,client,bulk_copy.c)
 $(BUILD)/tests/unit: $(call objects_named,client,job_name.c)
 $(BUILD)/tests/unit: $(call objects_named,client,narrow_request.c)
 $(BUILD)/tests/unit: $(call objects,tests/bench/interval.c)
+$(BUILD)/tests/unit: $(call objects,systemd/slurm/allocation.c systemd/slurm/command.c)
 
 # Archives that NumPy wrote.
 $(BUILD)/tests/unit: $(addprefix $(BUILD)/tests/seeds/npz/,stored deflated)
