@@ -37,7 +37,8 @@ struct backend_config {
     Devmux__Setting *const *settings;
     size_t setting_count;
     uint32_t driver_flags;
-    int wake_fd; /* an eventfd, for `notify` */
+    int wake_fd;        /* an eventfd, for `notify` */
+    const char *daemon; /* the path that runs `compiler_main`, if this is an executor */
 };
 
 /*
@@ -57,6 +58,7 @@ struct backend_place {
 struct backend_copy {
     struct backend_place to, from;
     uint64_t width, rows, slices;
+    bool is_bulk; /* a hint: it is a piece of a copy that is too long for the caches */
 };
 
 struct backend_fill {
@@ -243,6 +245,8 @@ struct backend {
     bool times_overlap;
     /* Freeing memory waits for all of the device's work. */
     bool frees_wait;
+    /* Where `region_bytes` reaches, copies and fills wait for the threads that run kernels. */
+    bool copies_wait;
     /* Loading code needs a lull (lull.h), and the vendor's libraries load theirs at first use. */
     bool loads_wait;
     /* If so, `kernel_find` never runs beside a call that queues work. */
@@ -284,10 +288,7 @@ struct backend {
     void (*region_destroy)(struct backend_region *region);
     const struct backend_paging *paging; /* optional */
 
-    /*
-     * Optional, for a device whose copies wait behind its kernels. Where the process can reach the
-     * region's bytes itself, or NULL if it cannot.
-     */
+    /* Optional. Where the process can reach the region's bytes itself, or NULL if it cannot. */
     char *(*region_bytes)(struct backend_region *region);
 
     /*

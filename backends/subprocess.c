@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -23,14 +22,17 @@ enum {
 
 uint64_t compile_timeout_ns = DEFAULT_COMPILE_SECONDS * SECOND;
 
-/* Between fork and exec. The limits also bind what it starts, which may outlive the executor. */
+/*
+ * Between fork and exec. When the executor's end of `alive` closes, however that has come about,
+ * Linux signals the owner of this end: the child's group, which holds all that the child starts.
+ */
 _Noreturn static void become(const char *const *argv, char *const *environment, const char *folder,
                              const int streams[3], int alive)
 {
     setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    rlim_t seconds = compile_timeout_ns / SECOND + 1;
-    setrlimit(RLIMIT_CPU, &(struct rlimit){seconds, seconds});
+    fcntl(alive, F_SETOWN, -getpid());
+    fcntl(alive, F_SETSIG, SIGKILL);
+    fcntl(alive, F_SETFL, O_ASYNC);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){MAX_OUTPUT, MAX_OUTPUT});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     for (int fd = 0; fd < 3; fd++)
@@ -50,28 +52,37 @@ static ProtobufCBinaryData read_back(int fd, size_t most)
     return (ProtobufCBinaryData){(size_t)MAX(got, 0), bytes};
 }
 
-/* `alive` reaches its end when the child does, on kernels without pidfds too. */
-static bool await(const char *name, pid_t child, int alive, int *exit_status, struct status *status)
+bool subprocess_end(struct subprocess *child, bool is_late, int *exit_status, struct status *status)
 {
-    struct pollfd ended = {alive, POLLIN, 0};
-    struct timespec limit = {(time_t)(compile_timeout_ns / SECOND),
-                             (long)(compile_timeout_ns % SECOND)};
-    bool in_time = TEMP_FAILURE_RETRY(ppoll(&ended, 1, &limit, NULL)) > 0;
-    int error = 0;
-    bool started = !in_time || read(alive, &error, sizeof error) <= 0;
     int how = 0;
-    if (!in_time)
-        kill(-child, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(child, &how, 0));
+    if (is_late)
+        kill(-child->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(child->pid, &how, 0));
+    close(child->alive);
+    child->pid = 0;
     *exit_status = WIFEXITED(how) ? WEXITSTATUS(how) : -1;
-    if (!started)
-        return fail(status, CODE_FAILED_PRECONDITION, "cannot run %s: %s", name, strerror(error));
-    if (!in_time)
+    if (is_late)
         return over_limit(status, "the compiler ran past its limit of %s (compile_timeout)",
                           format_duration(compile_timeout_ns).text);
     return WIFEXITED(how) ||
            fail(status, CODE_INTERNAL, "the compiler was killed by signal %d (%s)", WTERMSIG(how),
                 strsignal(WTERMSIG(how)));
+}
+
+void subprocess_kill(struct subprocess *child)
+{
+    struct status known;
+    (void)subprocess_end(child, true, &(int){0}, &known);
+}
+
+/* `alive` reaches its end when the child does, on kernels without pidfds too. */
+static bool await(struct subprocess *child, int *exit_status, struct status *status)
+{
+    struct pollfd ended = {child->alive, POLLIN, 0};
+    struct timespec limit = {(time_t)(compile_timeout_ns / SECOND),
+                             (long)(compile_timeout_ns % SECOND)};
+    bool is_late = TEMP_FAILURE_RETRY(ppoll(&ended, 1, &limit, NULL)) <= 0;
+    return subprocess_end(child, is_late, exit_status, status);
 }
 
 /* From malloc: this process's variables, with TMPDIR replaced if `in_folder`. */
@@ -88,8 +99,8 @@ static char **environment_for(bool in_folder)
     return variables;
 }
 
-static bool start_and_await(const char *const *argv, const char *folder, const int streams[3],
-                            int *exit_status, struct status *status)
+bool subprocess_start(const char *const *argv, const char *folder, const int streams[3],
+                      struct subprocess *out, struct status *status)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -103,7 +114,16 @@ static bool start_and_await(const char *const *argv, const char *folder, const i
     if (child < 0)
         (void)over_limit(status, "cannot start the compiler: %m");
     close(ends[1]);
-    return child > 0 && await(argv[0], child, alive, exit_status, status);
+    if (child < 0)
+        return false;
+    *out = (struct subprocess){child, take_fd(&alive)};
+    /* vfork has returned, so a child that could not exec has said why. */
+    int error = 0;
+    if (poll(&(struct pollfd){out->alive, POLLIN, 0}, 1, 0) <= 0 ||
+        read(out->alive, &error, sizeof error) <= 0)
+        return true;
+    subprocess_kill(out);
+    return fail(status, CODE_FAILED_PRECONDITION, "cannot run %s: %s", argv[0], strerror(error));
 }
 
 bool subprocess_run(const char *const *argv, const char *folder, ProtobufCBinaryData input,
@@ -116,8 +136,9 @@ bool subprocess_run(const char *const *argv, const char *folder, ProtobufCBinary
     bool ok = (in >= 0 && out >= 0 && errors >= 0 &&
                (!input.len || pwrite(in, input.data, input.len, 0) == (ssize_t)input.len)) ||
               over_limit(status, "cannot set up the compiler's files: %m");
-    ok =
-        ok && start_and_await(argv, folder, (int[]){in, out, errors}, &result->exit_status, status);
+    struct subprocess child;
+    ok = ok && subprocess_start(argv, folder, (int[]){in, out, errors}, &child, status) &&
+         await(&child, &result->exit_status, status);
     result->output = read_back(out, MAX_OUTPUT);
     result->errors = (char *)read_back(errors, MAX_BUILD_LOG).data;
     return ok;

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
+#include "proto/base/bulk_copy.h"
 #include "proto/base/clock.h"
 #include "proto/base/heap.h"
 
@@ -252,8 +253,8 @@ static bool run_copy(struct thread_task *task, uint64_t *started_ns, struct stat
     const struct backend_copy *copy = &((struct copy_task *)task)->copy;
     for (uint64_t slice = 0; slice < copy->slices; slice++)
         for (uint64_t row = 0; row < copy->rows; row++)
-            memcpy(address_of(&copy->to, row, slice), address_of(&copy->from, row, slice),
-                   copy->width);
+            (copy->is_bulk ? bulk_copy : memcpy)(address_of(&copy->to, row, slice),
+                                                 address_of(&copy->from, row, slice), copy->width);
     return true;
 }
 

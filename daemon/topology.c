@@ -155,3 +155,15 @@ void topology_place(const Devmux__Device *device, void *memory, size_t size)
     if (mask_to_prefer(device->numa_node, &mask))
         syscall(SYS_mbind, memory, size, MPOL_PREFERRED, mask.words, MAX_NODES + 1UL, 0U);
 }
+
+void topology_leave_cpu(void)
+{
+    cpu_set_t given[MAX_CPUS / CPU_SETSIZE];
+    cpu_set_t others[MAX_CPUS / CPU_SETSIZE];
+    if (sched_getaffinity(0, sizeof given, given) < 0)
+        return;
+    memcpy(others, given, sizeof others);
+    CPU_CLR_S((size_t)sched_getcpu(), sizeof others, others);
+    if (sched_setaffinity(0, sizeof others, others) == 0)
+        sched_setaffinity(0, sizeof given, given);
+}

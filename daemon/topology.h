@@ -21,3 +21,6 @@ void topology_bind(Devmux__Device *const *devices, size_t count);
  * whichever process touches them first. So it must come before the mapping is populated.
  */
 void topology_place(const Devmux__Device *device, void *memory, size_t size);
+
+/* Moves the calling thread to another of its CPUs, if it has one. It remains free to come back. */
+void topology_leave_cpu(void);

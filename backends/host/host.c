@@ -262,6 +262,7 @@ const struct backend host_backend = {
     .wait = thread_stream_wait,
     .call = thread_stream_call,
     .rest = thread_stream_rest,
+    .region_bytes = thread_region_address,
     .region_address = thread_region_address,
     .mark = thread_stream_mark,
     .poll = thread_marker_poll,

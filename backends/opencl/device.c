@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "backends/identity.h"
+#include "backends/opencl/compiler.h"
 #include "backends/support.h"
 #include "proto/base/heap.h"
 #include "proto/base/opencl_loader.h"
@@ -224,6 +225,8 @@ static bool open_device(const struct backend_config *config, const Devmux__Devic
         support_note(FEATURE_SEALING,
                      &(struct status){CODE_UNIMPLEMENTED, REASON_NONE,
                                       "the device does not work in place on host memory"});
+    if (config->daemon && device->is_pocl && device->is_cpu)
+        device->compiler = opencl_compiler_create(config->daemon, info);
     *out = (struct backend_device *)device;
     return true;
 }
@@ -250,6 +253,7 @@ void opencl_close(struct backend_device *handle)
     for (size_t i = 0; i < LENGTH(device->samplers); i++)
         if (device->samplers[i])
             cl.ReleaseSampler(device->samplers[i]);
+    opencl_compiler_destroy(device->compiler);
     cl.ReleaseContext(device->context);
     free(device);
 }

@@ -12,6 +12,7 @@ struct opencl_device {
     uint32_t alignment; /* of a sub-buffer's start */
     bool is_pocl;
     bool works_in_place; /* on the host memory that a buffer is given, and not on a copy */
+    struct opencl_compiler *compiler; /* or NULL */
 
     /* Only the executor's loop uses these. */
     struct marker *unreached;              /* batches whose claims still hold */

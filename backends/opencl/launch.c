@@ -2,6 +2,7 @@
 #include "backends/opencl/launch.h"
 
 #include "backends/opencl/claims.h"
+#include "backends/opencl/compiler.h"
 #include "backends/opencl/image.h"
 #include "backends/opencl/region.h"
 #include "backends/opencl/stream.h"
@@ -72,6 +73,7 @@ bool opencl_launch(struct backend_stream *handle, const struct backend_launch *l
             return false;
 
     stream_count_launch(stream);
+    opencl_compiler_note_launch(stream->device->compiler);
     cl_event event = NULL;
     cl_int error =
         cl.EnqueueNDRangeKernel(stream->queue, kernel, launch->rank, launch->offset, launch->range,

@@ -5,6 +5,7 @@
 #include "backends/opencl/module.h"
 
 #include "backends/name_index.h"
+#include "backends/opencl/compiler.h"
 #include "backends/opencl/device.h"
 #include "backends/signature.h"
 #include "backends/source_text.h"
@@ -154,7 +155,10 @@ static bool build_program(const struct opencl_device *device, const Devmux__Sour
     if (source->n_units ||
         (source->n_headers && source->language != DEVMUX__LANGUAGE__LANGUAGE_BINARY))
         return compile_and_link(device, source, program, log, status);
-    return build_at_once(device, source, program, log, status);
+    /* PoCL caches no other kind of build so that it needs no compiler the next time. */
+    return (source->language == DEVMUX__LANGUAGE__LANGUAGE_BINARY ||
+            opencl_compiler_fill_cache(device->compiler, source, log, status)) &&
+           build_at_once(device, source, program, log, status);
 }
 
 static char *parameter_text(cl_kernel kernel, cl_uint index, cl_kernel_arg_info what)

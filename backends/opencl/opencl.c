@@ -1,4 +1,5 @@
 /* The OpenCL platform: every device of every driver that the ICD loader finds. */
+#include "backends/opencl/compiler.h"
 #include "backends/opencl/copy.h"
 #include "backends/opencl/device.h"
 #include "backends/opencl/image.h"
@@ -8,12 +9,21 @@
 #include "backends/opencl/slabs.h"
 #include "backends/opencl/stream.h"
 
+extern const struct backend opencl_backend;
+
+static int compiler_main(void)
+{
+    return opencl_compiler_serve(&opencl_backend);
+}
+
 const struct backend opencl_backend = {
     .name = "opencl",
     .type = "OPENCL",
     .times_overlap = true,
+    .copies_wait = true,
     .check_setting = opencl_check_setting,
     .enumerate = opencl_enumerate,
+    .compiler_main = compiler_main,
     .open = opencl_open,
     .close = opencl_close,
     .region_create = opencl_region_create,

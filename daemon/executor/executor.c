@@ -248,8 +248,8 @@ int executor_main(int supervisor_fd)
     if (start->sandbox)
         confine(&executor, start);
     executor.backend = backend_named(start->platform);
-    executor.config =
-        (struct backend_config){start->settings, start->n_settings, start->driver_flags, -1};
+    executor.config = (struct backend_config){start->settings, start->n_settings,
+                                              start->driver_flags, -1, "/proc/self/exe"};
     struct status status;
     if (!executor.backend) {
         (void)fail(&status, CODE_UNIMPLEMENTED, "this build has no platform '%s'", start->platform);

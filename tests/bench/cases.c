@@ -36,7 +36,7 @@ const struct bench_case cases[] = {
      "bandwidth of 64 MiB from the device, to a host buffer"},
     {"write", "speed", &copy_workload, COPY_WRITE | COPY_ORDINARY, DIRECT, 1.0, 0.95,
      "bandwidth of 64 MiB to the device, from ordinary memory"},
-    {"read", "speed", &copy_workload, COPY_READ | COPY_ORDINARY, DIRECT, 1.0, 0.7,
+    {"read", "speed", &copy_workload, COPY_READ | COPY_ORDINARY, DIRECT, 1.0, 0.95,
      "bandwidth of 64 MiB from the device, to ordinary memory"},
     {"create", "speed", &create_workload, 0, DIRECT, NAN, 1.0,
      "time to create and destroy a tensor of 4 KiB"},
@@ -53,7 +53,7 @@ const struct bench_case cases[] = {
      "wait, likewise"},
     {"opencl-write", "opencl", &copy_workload, COPY_WRITE | COPY_ORDINARY, SAME_CALLS, 1.0, 0.95,
      "write, likewise"},
-    {"opencl-read", "opencl", &copy_workload, COPY_READ | COPY_ORDINARY, SAME_CALLS, 1.0, 0.7,
+    {"opencl-read", "opencl", &copy_workload, COPY_READ | COPY_ORDINARY, SAME_CALLS, 1.0, 0.95,
      "read, likewise"},
     {"opencl-create", "opencl", &create_workload, 0, SAME_CALLS, NAN, 1.0, "create, likewise"},
 

@@ -183,24 +183,3 @@ TEST(a_wrong_name_says_what_there_is_and_the_job_goes_on)
              "printable");
     open_shared();
 }
-
-static bool has_tunables(const char *id)
-{
-    devmux_device *device = open_device(id);
-    const char *environment = text_of("/proc/%d/environ", executor_of_row(0));
-    bool found = process_run(ARGV("grep", "-qz", "^GLIBC_TUNABLES=", environment)).status == 0;
-    devmux_device_close(device);
-    WAIT_UNTIL(node_job_count() == 0);
-    return found;
-}
-
-TEST(only_the_executor_of_a_cpu_device_has_its_memcpy_tuned)
-{
-    unsetenv("GLIBC_TUNABLES");
-    daemon_start(WITHOUT("cuda") WITHOUT("hip") WITHOUT("opencl") "[mock]\n");
-    ck_assert(!has_tunables("mock:0"));
-#ifdef __x86_64__
-    ck_assert(has_tunables("host:0") ==
-              (__builtin_cpu_is("intel") || __builtin_cpu_supports("avx512f")));
-#endif
-}

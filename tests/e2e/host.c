@@ -214,6 +214,20 @@ TEST(host_leaves_no_files_when_its_executor_is_killed_in_a_compile)
     WAIT_UNTIL(rmdir(folder) == 0);
 }
 
+TEST(host_leaves_no_child_of_its_compiler_when_its_executor_is_killed)
+{
+    static const char script[] = "#!/bin/sh\n"
+                                 "[ \"$1\" = --version ] && exec echo parent\n"
+                                 "sleep 100 & echo $! >\"$0.pid\"; kill -KILL $PPID; wait\n";
+    const char *compiler = scratch_file("parent", script, strlen(script));
+    ck_assert(chmod(compiler, 0700) == 0);
+    start(text_of("compiler = %s", compiler));
+    ck_assert_int_ne(COMPILE("kernel void k(void) {}", 0), DEVMUX_OK);
+    pid_t child = (pid_t)strtol(file_text(text_of("%s.pid", compiler)), NULL, 10);
+    ck_assert_int_gt(child, 0);
+    WAIT_UNTIL(!process_is_alive(child));
+}
+
 /* On a processor that has no wider ones, or with Intel's tuning, this holds by itself. */
 TEST(host_kernels_compute_with_no_512_bit_vectors)
 {

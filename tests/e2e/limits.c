@@ -163,10 +163,9 @@ static char *endless_source(void)
     return text_of("#include \"%s\"\nkernel void k(void) {}\n", fifo);
 }
 
-TEST(a_compiler_in_a_child_is_killed_at_the_time_limit)
+static void check_child_is_killed(const char *id)
 {
-    daemon_start("[daemon]\ncompile_timeout = 100ms\n" ONLY("host"));
-    devmux_device *device = open_device("host:0");
+    devmux_device *device = open_device(id);
     devmux_module *module = NULL;
     ck_fails(devmux_module_compile(device, endless_source(), NULL, &module), RESOURCE_EXHAUSTED,
              "ran past its limit of 100.0 ms (compile_timeout)");
@@ -174,9 +173,23 @@ TEST(a_compiler_in_a_child_is_killed_at_the_time_limit)
     make_tensor(device, DEVMUX_U8, 1);
 }
 
+TEST(a_compiler_in_a_child_is_killed_at_the_time_limit)
+{
+    daemon_start("[daemon]\ncompile_timeout = 100ms\n" WITHOUT("cuda") WITHOUT("hip"));
+    check_child_is_killed("host:0");
+    check_child_is_killed("opencl:0");
+}
+
+/* With no cache to pass the result through, PoCL compiles in the executor. */
+static void start_compiling_in_driver(void)
+{
+    setenv("POCL_KERNEL_CACHE", "0", true);
+    daemon_start("[daemon]\ncompile_timeout = 100ms\n" ONLY("opencl"));
+}
+
 TEST(a_compiler_in_the_driver_ends_its_executor_at_the_time_limit)
 {
-    daemon_start("[daemon]\ncompile_timeout = 100ms\n" ONLY("opencl"));
+    start_compiling_in_driver();
     devmux_module *module = NULL;
     ck_fails(devmux_module_compile(open_device("opencl:0"), endless_source(), NULL, &module),
              UNAVAILABLE, "ran past its limit of 100.0 ms (compile_timeout)");
@@ -186,7 +199,7 @@ TEST(a_compiler_in_the_driver_ends_its_executor_at_the_time_limit)
 
 TEST(named_tensors_outlast_a_compiler_in_the_driver_that_does_not_end)
 {
-    daemon_start("[daemon]\ncompile_timeout = 100ms\n" ONLY("opencl"));
+    start_compiling_in_driver();
     devmux_device *device = open_device("opencl:0");
     ck_ok(devmux_resource_create(device, NULL, "w", make_bytes(device, 0, "abc", 3), 0));
     devmux_module *module = NULL;

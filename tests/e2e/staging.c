@@ -279,3 +279,33 @@ TEST(a_wait_sees_the_whole_of_a_read_that_another_thread_has_begun_to_land)
     ck_words((uint32_t *)slow_page, MIB, 7);
     ck_assert_int_eq(pthread_join(writer, NULL), 0);
 }
+
+/* The kernel is still running when the write arrives, and the second when the read does. */
+static void check_long_copies(const char *id, uint32_t flags)
+{
+    const size_t size = 17 * MIB + 77;
+    devmux_device *device = open_device_with(id, flags, NULL);
+    devmux_kernel *flip = make_kernel(
+        device, "kernel void flip(global uchar *x) { x[get_global_id(0)] ^= 0xFF; }", "flip");
+    devmux_tensor *whole = make_words(device, 18 * MIB / 4, 0);
+    devmux_tensor *middle = make_view(whole, 3, DEVMUX_U8, (int64_t)size);
+    AUTO_FREE uint8_t *bytes = random_bytes(size + 1, flags);
+    AUTO_FREE uint8_t *wanted = calloc(18, MIB);
+    for (size_t i = 0; i < size; i++)
+        wanted[3 + i] = bytes[1 + i] ^ 0xFF;
+
+    ck_ok(devmux_launch(flip, DEVMUX_RANGE(18 * MIB), DEVMUX_ARGS(whole)));
+    ck_ok(devmux_tensor_write_with(middle, bytes + 1, size, ASYNC_ON(NULL)));
+    ck_ok(devmux_launch(flip, DEVMUX_RANGE(18 * MIB), DEVMUX_ARGS(whole)));
+    ck_holds(middle, wanted + 3, size);
+    ck_holds(whole, wanted, 18 * MIB);
+    devmux_device_close(device);
+}
+
+TEST(long_copies_on_cpu_devices_keep_their_order_and_move_exactly_their_bytes)
+{
+    daemon_start(WITHOUT("cuda") WITHOUT("hip"));
+    check_long_copies("opencl:0", 0);
+    check_long_copies("opencl:0", DEVMUX_DEVICE_NO_RING);
+    check_long_copies("host:0", 0);
+}

@@ -145,6 +145,12 @@ TEST(a_kernel_on_every_thread_of_a_cpu_device_holds_up_no_copy_or_allocation)
 
     devmux_stream *backlogged = make_stream(device, 0);
     devmux_tensor *filled = make_tensor(device, DEVMUX_U32, 8 * MIB);
+    /* Each write leaves the fill behind it an odd part of what the loop does in a turn. */
+    for (uint32_t word = 0x01020304; word < 0x01020308; word++) {
+        ck_ok(devmux_tensor_write_with(filled, "odd", 3, ASYNC_ON(backlogged)));
+        queue_fill(filled, word, backlogged);
+    }
+    ck_holds_only(filled, 0x01020307);
     for (uint32_t i = 0; i < 1000; i++)
         queue_fill(filled, i, backlogged);
     ck_ok(devmux_tensor_read(unrelated, bytes, 4));

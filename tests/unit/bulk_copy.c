@@ -1,5 +1,5 @@
-/* The copy that long reads land with. */
-#include "client/lib/base/bulk_copy.h"
+/* The copy that long reads and writes use. */
+#include "proto/base/bulk_copy.h"
 
 #include "tests/unit/expect.h"
 

@@ -1,7 +1,6 @@
 # The plain logic that lives with a program.
 $(BUILD)/tests/unit: $(FORMAT_OBJECTS)
 $(BUILD)/tests/unit: $(call objects,tests/harness/tensor_samples.c)
-$(BUILD)/tests/unit: $(call objects_named,client,bulk_copy.c)
 $(BUILD)/tests/unit: $(call objects_named,client,job_name.c)
 $(BUILD)/tests/unit: $(call objects_named,client,narrow_request.c)
 $(BUILD)/tests/unit: $(call objects,tests/bench/interval.c)

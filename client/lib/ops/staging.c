@@ -8,18 +8,19 @@
  */
 #include "client/lib/ops/staging.h"
 
+#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <utlist.h>
 
-#include "client/lib/base/bulk_copy.h"
 #include "client/lib/link/interrupt.h"
 #include "client/lib/objects/buffer.h"
 #include "client/lib/ops/copy_request.h"
 #include "client/lib/queue/progress.h"
 #include "client/lib/queue/queue.h"
 #include "client/lib/queue/release.h"
+#include "proto/base/bulk_copy.h"
 #include "proto/base/clock.h"
 
 /* How long a queue waits for the room that other queues hold, before it gets another area. */
@@ -30,9 +31,10 @@ enum {
     UNITS = 256,
     MAX_AREAS = 32,
     PIECE = 1 << 20,
-    LEAST_BULK = 16 << 20, /* a copy that would not stay in the caches anyway */
-    BULK_PIECE = 2 << 20,  /* each piece costs several wake-ups */
-    STUCK_AGE = 2 * UNITS, /* a piece that stays while so many units are given out is stuck */
+    LEAST_BULK = 16 << 20,      /* a copy that would not stay in the caches anyway */
+    BULK_PIECE = 2 << 20,       /* each piece costs several wake-ups */
+    CPU_BULK_PIECE = 512 << 10, /* copied in about the time for which each side spins */
+    STUCK_AGE = 2 * UNITS,      /* a piece that stays while so many units are given out is stuck */
 };
 
 /* It lives in the staging struct, and its own reference keeps it from being freed. */
@@ -43,7 +45,7 @@ struct piece {
     size_t size;       /* in the area, where rows are tightly packed */
     size_t width, host_pitch;
     bool is_copying_out; /* a thread is copying it there */
-    bool is_bulk_read;
+    bool is_bulk;
 };
 
 /* On the stack of a thread that waits for room. */
@@ -120,12 +122,9 @@ static void copy_unlocked(struct link *link, const struct piece *piece, char *to
                           const char *from, size_t from_pitch)
 {
     pthread_mutex_unlock(&link->lock);
-    for (size_t row = 0; row < piece->size / piece->width; row++) {
-        if (piece->is_bulk_read)
-            bulk_copy(to + row * to_pitch, from + row * from_pitch, piece->width);
-        else
-            memcpy(to + row * to_pitch, from + row * from_pitch, piece->width);
-    }
+    for (size_t row = 0; row < piece->size / piece->width; row++)
+        (piece->is_bulk ? bulk_copy : memcpy)(to + row * to_pitch, from + row * from_pitch,
+                                              piece->width);
     pthread_mutex_lock(&link->lock);
 }
 
@@ -243,6 +242,9 @@ static struct piece *take_piece(struct attachment *attachment, struct queue *que
 {
     struct waiter waiter = {.size = size};
     struct piece *piece = find_room(attachment, queue, &waiter);
+    /* Room usually comes sooner than a sleeper would wake. */
+    if (!piece && progress_spin_for_first(attachment, queue))
+        piece = find_room(attachment, queue, &waiter);
     if ((!piece && !(piece = await_room(attachment, queue, &waiter, status))) ||
         !link_check(attachment->link, status))
         return NULL;
@@ -260,7 +262,7 @@ static bool transfer_piece(struct attachment *attachment, const struct transfer 
         return false;
     char *memory = memory_of(piece);
     piece->width = transfer->size;
-    piece->is_bulk_read = is_bulk && transfer->is_read;
+    piece->is_bulk = is_bulk;
     piece->host_pitch = transfer->host_pitch;
     if (transfer->is_read)
         piece->destination = transfer->host;
@@ -268,10 +270,10 @@ static bool transfer_piece(struct attachment *attachment, const struct transfer 
         copy_unlocked(attachment->link, piece, memory, piece->width, transfer->host,
                       piece->host_pitch);
     struct copy_request space;
-    if (!queue_submit(
-            attachment, transfer->queue,
-            transfer_request(&space, transfer, place_in_area(&piece->staging->area, memory)),
-            status)) {
+    transfer_request(&space, transfer, place_in_area(&piece->staging->area, memory));
+    space.copy.is_bulk = is_bulk;
+    space.copy.job_cpu = is_bulk ? (uint32_t)sched_getcpu() : 0;
+    if (!queue_submit(attachment, transfer->queue, &space.request, status)) {
         set_taken(transfer->queue, piece, false);
         link_wake(attachment->link);
         return false;
@@ -291,11 +293,14 @@ bool staging_transfer(struct attachment *attachment, struct transfer transfer,
     /* A piece is several whole rows, or a part of one. */
     size_t rows = MAX(transfer.rows, 1);
     bool is_bulk = transfer.size >= LEAST_BULK;
+    const Devmux__DeviceList *devices = attachment->attached->devices;
+    size_t bulk_piece =
+        devices->devices[transfer.tensor.device->index]->is_cpu ? CPU_BULK_PIECE : BULK_PIECE;
     struct transfer part = transfer;
     for (size_t row = 0; transfer.size && row < rows; row += part.rows) {
         part.rows = MIN(rows - row, MAX(PIECE / transfer.size, 1));
         for (size_t done = 0; done < transfer.size; done += part.size) {
-            part.size = MIN(transfer.size - done, is_bulk ? BULK_PIECE : PIECE);
+            part.size = MIN(transfer.size - done, is_bulk ? bulk_piece : PIECE);
             part.tensor.offset = transfer.tensor.offset + row * transfer.tensor_pitch + done;
             part.host = transfer.host + row * transfer.host_pitch + done;
             if (!transfer_piece(attachment, &part, is_bulk, status)) {

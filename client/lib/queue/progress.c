@@ -138,6 +138,14 @@ static void spin(struct link *link, const struct queue *queue, uint64_t sequence
     link->spins = history;
 }
 
+bool progress_spin_for_first(struct attachment *attachment, const struct queue *queue)
+{
+    if (!attachment->link->ring.memory || !queue->completions)
+        return false;
+    spin(attachment->link, queue, queue->completions->sequence);
+    return true;
+}
+
 bool progress_try_wait(struct attachment *attachment, struct queue *queue, uint64_t sequence,
                        struct status *status)
 {

@@ -29,6 +29,9 @@ void progress_wait(struct attachment *attachment, struct queue *queue, uint64_t 
 bool progress_try_wait(struct attachment *attachment, struct queue *queue, uint64_t sequence,
                        struct status *status);
 
+/* Gives the queue's first completion a moment to be reached. False if it has not waited at all. */
+bool progress_spin_for_first(struct attachment *attachment, const struct queue *queue);
+
 /* Sleeps until any completion may be done, or link_wake is called. */
 void progress_wait_for_any(struct attachment *attachment);
 

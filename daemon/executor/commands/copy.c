@@ -8,6 +8,7 @@
 #include "daemon/executor/objects/host_buffer.h"
 #include "daemon/executor/objects/tensor.h"
 #include "daemon/executor/queue/stream.h"
+#include "proto/base/bulk_copy.h"
 #include "proto/model/device_name.h"
 
 extern const struct command_type copy_command;
@@ -96,7 +97,8 @@ static struct command *build(struct draft *draft, const Devmux__Request *request
     const Devmux__Copy *wanted = request->copy;
     struct backend_copy copy = {.width = wanted->width,
                                 .rows = wanted->rows ? wanted->rows : 1,
-                                .slices = wanted->slices ? wanted->slices : 1};
+                                .slices = wanted->slices ? wanted->slices : 1,
+                                .is_bulk = wanted->is_bulk};
     if (!copy.width)
         return command_new(&mark_command, draft, 0);
     if (!use_side(draft, wanted->to, ACCESS_WRITE, &copy, &copy.to, status) ||
@@ -109,6 +111,10 @@ static struct command *build(struct draft *draft, const Devmux__Request *request
     ((struct copy *)command)->work = copy;
     command->amount = copy.width * copy.rows * copy.slices;
     command->passes_stalls = !copy.to.region || !copy.from.region;
+    command->is_staged = (draft->uses[0].memory->untracked || draft->uses[1].memory->untracked) &&
+                         command->amount == copy.width;
+    command->is_bulk = copy.is_bulk;
+    command->job_cpu = wanted->job_cpu;
     return command;
 }
 
@@ -182,8 +188,8 @@ static void run_on_loop(const struct command *command, const struct backend *bac
         uint64_t row = start / copy->width;
         uint64_t column = start % copy->width;
         size = MIN(copy->width - column, end - start);
-        memcpy(to + row_offset(&to_rows, row) + column, from + row_offset(&from_rows, row) + column,
-               size);
+        (copy->is_bulk ? bulk_copy : memcpy)(to + row_offset(&to_rows, row) + column,
+                                             from + row_offset(&from_rows, row) + column, size);
     }
 }
 

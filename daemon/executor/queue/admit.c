@@ -10,6 +10,7 @@
 #include "daemon/executor/core/abort.h"
 #include "daemon/executor/core/driver_call.h"
 #include "daemon/executor/objects/device_memory.h"
+#include "daemon/executor/queue/loop_transfer.h"
 #include "daemon/executor/queue/lulls.h"
 #include "daemon/executor/queue/stall.h"
 #include "daemon/executor/queue/vendor_graph.h"
@@ -124,7 +125,7 @@ static bool needs_quiet(const struct command *command)
 static bool is_ready(struct stream *stream, const struct command *command, bool skipped,
                      bool *waits)
 {
-    bool quiet = !skipped && needs_quiet(command);
+    bool quiet = !skipped && (needs_quiet(command) || loop_transfer_is_worth_waiting(stream));
     if ((quiet && (stream->batches || stream->open)) || (!skipped && !command_is_prepared(command)))
         return false;
     for (uint32_t i = 0; i < command->dependency_count; i++) {
@@ -390,10 +391,10 @@ static void try_admit(struct step *step, struct stream *stream)
     } else if (skipped || (command->fault = command_check_inputs(command))) {
         take_held(stream, false);
         close_batch(stream);
-    } else if (waits || !stall_needs_loop(stream)) {
+    } else if (waits || !loop_transfer_is_due(stream)) {
         take_held(stream, true);
         start(step, stream, command, waits);
-    } else if (stall_work_on_loop(stream)) {
+    } else if (loop_transfer_advance(stream)) {
         take_held(stream, false);
     } else {
         return;

@@ -136,9 +136,12 @@ struct command {
     struct dependency *dependencies;
     uint32_t use_count, dependency_count;
     uint32_t block_size;
+    uint32_t job_cpu;      /* where the job does its half of a bulk copy, or so it says */
     bool needs_marker;     /* though it takes no time */
     bool inherits_failure; /* from the streams that it depends on */
     bool calls_library;    /* the vendor's, whose work no vendor graph holds */
+    bool is_staged;        /* a copy of one run of bytes, to or from a staging area */
+    bool is_bulk;          /* a piece of a copy that is too long for the caches */
     bool passes_stalls;    /* see stall_lets_pass */
 };
 

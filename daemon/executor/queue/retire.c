@@ -165,8 +165,9 @@ static bool retire_batch(struct stream *stream)
         return false;
     if (batch->failure)
         blame_batch(stream, batch->failure);
-    if (batch->estimate_ns)
-        busy_window_add(&stream->tenant->busy, clock_now(), batch->own_ns);
+    uint64_t busy_ns = batch->estimate_ns ? batch->own_ns : batch->first->on_loop.ns;
+    if (busy_ns)
+        busy_window_add(&stream->tenant->busy, clock_now(), busy_ns);
     for (uint32_t i = 0; i < batch->count; i++)
         retire_head(stream, batch);
     stall_forget(stream, batch);
@@ -195,7 +196,7 @@ bool retire_commands(struct device *device)
         device->executor->may_admit = true;
         if (!stream->batches)
             DL_DELETE(device->busy_streams, stream);
-        ran_dry |= !stream->head;
+        ran_dry |= !stream->head || stream->slice.turn_ns == device->scheduler.now;
     }
     return ran_dry;
 }

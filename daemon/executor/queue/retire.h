@@ -5,7 +5,7 @@
 
 #include "daemon/executor/queue/stream.h"
 
-/* Returns whether a stream ran dry, after which its job is likely to send more. */
+/* Returns whether a stream ran dry or freed a staged piece, so that its job may send more. */
 bool retire_commands(struct device *device);
 
 /* Before the loop sleeps: has the device wake it when there is something to retire. */

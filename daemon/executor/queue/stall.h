@@ -16,8 +16,3 @@ void stall_forget(struct stream *stream, const struct batch *batch);
  * Only a copy to or from the host and zeroing may, one at a time, and they are still charged.
  */
 bool stall_lets_pass(const struct stream *stream);
-
-/* Whether the loop does that command itself, since the driver may never get to it. */
-bool stall_needs_loop(const struct stream *stream);
-/* Does a slice of it, one for each stream in a turn of the loop. True when it is all done. */
-bool stall_work_on_loop(struct stream *stream);

@@ -51,7 +51,10 @@ struct stream {
     struct batch *batches; /* closed, oldest first */
     struct batch *open;
     bool listed_open;
-    uint64_t latest_slice_ns; /* the turn in which the loop last moved bytes for it */
+    struct {
+        uint64_t turn_ns, bytes_left;
+    } slice;                   /* the turn in which the loop last moved bytes for it */
+    uint64_t stepped_aside_ns; /* when the loop last left the CPU of the stream's job */
 
     bool halted;                 /* a command has failed or will: the device gets no more */
     atomic_bool call_has_failed; /* so the plugin calls that are in flight behind it are skipped */

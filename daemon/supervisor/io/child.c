@@ -226,37 +226,8 @@ static void on_death(uv_poll_t *death, int error, int events)
     finish(child, exit_watch_reap(child->exit_watch));
 }
 
-/* On a Zen 3, glibc's uncached copy takes nearly three times as long at the offsets PoCL uses. */
-static bool gains_by_uncached_writes(void)
-{
-#ifdef __x86_64__
-    return __builtin_cpu_is("intel") || __builtin_cpu_supports("avx512f");
-#else
-    return false;
-#endif
-}
-
-/*
- * A CPU device's driver copies with memcpy, which cannot tell that a staged piece of 1 MiB is part
- * of something larger than the caches. This has it write such pieces past them. A GLIBC_TUNABLES of
- * the administrator's comes later in the list, and wins.
- */
-static char **child_environment(bool has_cpu_device)
-{
-    size_t count = 0;
-    while (environ[count])
-        count++;
-    char **variables = NEW_ARRAY(char *, count + 2);
-    size_t added = 0;
-    if (has_cpu_device && gains_by_uncached_writes())
-        variables[added++] = "GLIBC_TUNABLES=glibc.cpu.x86_non_temporal_threshold=0xF0000";
-    memcpy(variables + added, environ, count * sizeof *environ);
-    return variables;
-}
-
 /* In a session of its own, so that Ctrl-C reaches only the supervisor. Kernels print to the log. */
-static int spawn(uv_loop_t *loop, struct child *child, const char *platform, bool has_cpu_device,
-                 int channel_fd)
+static int spawn(uv_loop_t *loop, struct child *child, const char *platform, int channel_fd)
 {
     char *arguments[] = {"devmuxd", "--executor", (char *)platform, NULL};
     uv_stdio_container_t descriptors[] = {
@@ -265,11 +236,9 @@ static int spawn(uv_loop_t *loop, struct child *child, const char *platform, boo
         [STDERR_FILENO] = {UV_INHERIT_FD, {.fd = STDERR_FILENO}},
         [CHILD_CHANNEL_FD] = {UV_INHERIT_FD, {.fd = channel_fd}},
     };
-    AUTO_FREE char **environment = child_environment(has_cpu_device);
     uv_process_options_t options = {.exit_cb = on_reaped,
                                     .file = "/proc/self/exe",
                                     .args = arguments,
-                                    .env = environment,
                                     .flags = UV_PROCESS_DETACHED,
                                     .stdio_count = LENGTH(descriptors),
                                     .stdio = descriptors};
@@ -288,10 +257,7 @@ struct child *child_spawn(uv_loop_t *loop, const struct platform_config *platfor
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];
     struct child *child = NEW(struct child);
-    bool has_cpu_device = false;
-    for (size_t i = 0; i < start.n_devices; i++)
-        has_cpu_device |= start.devices[i]->is_cpu;
-    int error = spawn(loop, child, platform->backend->name, has_cpu_device, theirs);
+    int error = spawn(loop, child, platform->backend->name, theirs);
     child->process.data = child->grace.data = child;
     child->open_handles = error ? 1 : 3;
     if (error) {

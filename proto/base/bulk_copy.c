@@ -1,5 +1,5 @@
 /* Copying with non-temporal stores. Any thread. */
-#include "client/lib/base/bulk_copy.h"
+#include "proto/base/bulk_copy.h"
 
 #include <stdint.h>
 #include <string.h>
@@ -24,8 +24,10 @@ static void copy_line(__m128i *to, const __m128i *from)
     _mm_stream_si128(to + 3, d);
 }
 
-void bulk_copy(char *to, const char *from, size_t size)
+void *bulk_copy(void *target, const void *source, size_t size)
 {
+    char *to = target;
+    const char *from = source;
     /* Four pages by turns keep four of a Xeon's prefetch streams going, and slow an EPYC down. */
     const size_t block = __builtin_cpu_is("intel") ? 4 * PAGE : PAGE;
     size_t done = size < block ? 0 : -(uintptr_t)to % LINE;
@@ -36,10 +38,11 @@ void bulk_copy(char *to, const char *from, size_t size)
                 copy_line((void *)(to + at), (const void *)(from + at));
     _mm_sfence();
     memcpy(to + done, from + done, size - done);
+    return target;
 }
 #else
-void bulk_copy(char *to, const char *from, size_t size)
+void *bulk_copy(void *target, const void *source, size_t size)
 {
-    memcpy(to, from, size);
+    return memcpy(target, source, size);
 }
 #endif

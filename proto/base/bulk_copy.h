@@ -4,4 +4,4 @@
 #include <stddef.h>
 
 /* As memcpy, but writes past the caches, as that does only when it is given the whole. */
-void bulk_copy(char *to, const char *from, size_t size);
+void *bulk_copy(void *target, const void *source, size_t size);
