@@ -2,11 +2,13 @@
 #include "client/lib/internal.h"
 
 #include "client/lib/link/link_pool.h"
+#include "client/lib/objects/allocation.h"
 #include "client/lib/objects/module.h"
 #include "client/lib/objects/stream.h"
 #include "client/lib/ops/crossing.h"
 #include "client/lib/ops/data_order.h"
 #include "client/lib/ops/staging.h"
+#include "client/lib/queue/object.h"
 #include "client/lib/queue/progress.h"
 #include "client/lib/queue/release.h"
 #include "client/lib/queue/sync.h"
@@ -277,15 +279,29 @@ const struct status *internal_outcome(const struct completion *completion, bool 
     return failure;
 }
 
-/* ---- Copies ---- */
+/* ---- Tensors and copies ---- */
 
-bool internal_place_of(struct attachment *attachment, devmux_tensor *handle, struct place *place,
-                       struct status *status)
+devmux_tensor *internal_tensor_create(struct device *device, int64_t bytes, struct place *place,
+                                      struct status *status)
 {
-    const struct tensor *tensor = handle_object(attachment->link, handle, HANDLE_TENSOR, status);
-    if (tensor)
-        *place = place_of(tensor);
-    return tensor;
+    const struct tensor *tensor = tensor_create_bytes(device, bytes, status);
+    if (!tensor) {
+        status_prefix(status, "%s: create a tensor", device->info.id);
+        return NULL;
+    }
+    *place = place_of(tensor);
+    return tensor->object.handle;
+}
+
+void internal_tensor_destroy(struct attachment *attachment, devmux_tensor *handle)
+{
+    struct status is_gone;
+    struct object *tensor =
+        handle ? handle_object(attachment->link, handle, HANDLE_TENSOR, &is_gone) : NULL;
+    if (tensor) {
+        object_revoke(attachment, tensor);
+        tensor->destroy(tensor, attachment);
+    }
 }
 
 bool internal_is_in_buffer(struct attachment *attachment, const void *data, size_t size)

@@ -152,11 +152,14 @@ void internal_await(struct completion *completion);
  * With `awaits_reads`, every read that it follows has filled its memory by the return. */
 const struct status *internal_outcome(const struct completion *completion, bool awaits_reads);
 
-/* ---- Copies ---- */
+/* ---- Tensors and copies ---- */
 
-/* Where a tensor's bytes start. */
-bool internal_place_of(struct attachment *attachment, devmux_tensor *handle, struct place *place,
-                       struct status *status);
+/* Waits. A tensor of at least one DEVMUX_U8, and where its bytes start. NULL on failure. */
+devmux_tensor *internal_tensor_create(struct device *device, int64_t bytes, struct place *place,
+                                      struct status *status);
+
+/* Waits. Takes NULL. */
+void internal_tensor_destroy(struct attachment *attachment, devmux_tensor *handle);
 
 /* Whether one host buffer has all of these bytes, so that a copy of them needs no staging. */
 bool internal_is_in_buffer(struct attachment *attachment, const void *data, size_t size);

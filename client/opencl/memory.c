@@ -58,17 +58,12 @@ cl_int memory_report(cl_context context, const struct status *status)
 
 static bool allocate(cl_mem root, int member, struct status *status)
 {
-    cl_context context = root->entity.context;
-    devmux_tensor *handle = NULL;
-    devmux_code code = DEVMUX_OK;
-    UNLOCKED(context, code = devmux_tensor_create(context->members[member].handle, DEVMUX_U8,
-                                                  DEVMUX_SHAPE((int64_t)root->size), &handle));
-    struct place place;
-    if (!api_succeeded(code, status) ||
-        !internal_place_of(context->attachment, handle, &place, status))
-        return false;
-    root->replicas[member] = (struct replica){handle, place};
-    return true;
+    struct replica made = {0};
+    made.tensor = internal_tensor_create(root->entity.context->members[member].device,
+                                         (int64_t)root->size, &made.place, status);
+    if (made.tensor)
+        root->replicas[member] = made;
+    return made.tensor;
 }
 
 bool memory_bring(struct use use, int member, struct status *status)
@@ -89,8 +84,6 @@ bool memory_bring(struct use use, int member, struct status *status)
 /* Without the lock. */
 static void free_parts(cl_mem memory)
 {
-    for (cl_uint i = 0; memory->root == memory && i < memory->entity.context->device_count; i++)
-        devmux_tensor_destroy(memory->replicas[i].tensor);
     if (memory->pinned)
         devmux_buffer_destroy(memory->pinned);
     else if (memory->host && !(memory->flags & CL_MEM_USE_HOST_PTR))
@@ -115,7 +108,10 @@ static void destroy(struct entity *entity)
         HASH_DELETE(hh, context->buffers, memory);
     for (cl_uint i = 0; memory->image && i < context->device_count; i++)
         internal_release(context->attachment, memory->image->wire_handles[i]);
-    UNLOCKED(context, free_parts(memory));
+    for (cl_uint i = 0; memory->root == memory && i < context->device_count; i++)
+        internal_tensor_destroy(context->attachment, memory->replicas[i].tensor);
+    if (memory->pinned || memory->host || memory->mappings || memory->destructors)
+        UNLOCKED(context, free_parts(memory));
     entity_drop(memory->parent);
     free(memory->image);
     free(memory);
@@ -125,9 +121,11 @@ static void destroy(struct entity *entity)
 static cl_mem new_memory(cl_context context, cl_mem parent, cl_mem_flags flags, size_t size)
 {
     size_t replicas = parent ? 0 : context->device_count;
-    cl_mem memory = calloc(1, sizeof *memory + replicas * sizeof(struct replica));
+    size_t whole = sizeof(struct _cl_mem) + replicas * sizeof(struct replica);
+    cl_mem memory = malloc(whole);
     if (!memory)
         return NULL;
+    explicit_bzero(memory, whole); /* see uthash_bzero */
     entity_init(&memory->entity, ENTITY_MEMORY, context, destroy);
     memory->self = memory;
     memory->parent = entity_hold(parent);

@@ -2,6 +2,7 @@
 #pragma once
 
 #define HASH_NONFATAL_OOM 1
+#define uthash_bzero explicit_bzero /* or malloc and memset would become calloc, which is slower */
 #include <uthash.h>
 
 #include "client/opencl/command.h"

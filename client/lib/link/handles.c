@@ -60,22 +60,27 @@ static struct slot *take_slot(void)
 
 void *handle_create(struct link *link, enum handle_kind kind, void *object, struct status *status)
 {
-    pthread_mutex_lock(&table_lock);
-    struct slot *slot = take_slot();
-    pthread_mutex_unlock(&table_lock);
+    struct slot *slot = link->spare_slot;
+    link->spare_slot = NULL;
+    if (!slot) {
+        pthread_mutex_lock(&table_lock);
+        slot = take_slot();
+        pthread_mutex_unlock(&table_lock);
+    }
     if (!slot) {
         (void)over_limit(status, "no room for another handle; a process has at most %d", MAX_SLOTS);
         return NULL;
     }
     slot->latest += GENERATION;
     slot->object = object;
-    slot->link = link;
-    slot->handle = slot->latest | (uintptr_t)kind << INDEX_BITS;
-    return (void *)slot->handle; /* NOLINT(performance-no-int-to-ptr) */
+    uintptr_t handle = slot->latest | (uintptr_t)kind << INDEX_BITS;
+    atomic_store_explicit(&slot->link, link, memory_order_release);
+    atomic_store_explicit(&slot->handle, handle, memory_order_release);
+    return (void *)handle; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* NULL unless the handle is live. */
-static struct slot *slot_of(const void *handle)
+static inline struct slot *slot_of(const void *handle)
 {
     size_t index = (uintptr_t)handle % MAX_SLOTS;
     struct slot *page = pages[index / PAGE_SLOTS];
@@ -104,7 +109,12 @@ void handle_revoke(const void *handle)
     struct slot *slot = slot_of(handle);
     if (!slot)
         return;
-    slot->handle = 0;
+    atomic_store_explicit(&slot->handle, 0, memory_order_release);
+    struct link *link = slot->link;
+    if (!link->spare_slot) {
+        link->spare_slot = slot;
+        return;
+    }
     pthread_mutex_lock(&table_lock);
     slot->next_free = free_slots;
     free_slots = slot;
@@ -131,14 +141,18 @@ static void *explain(const void *handle, enum handle_kind kind, struct status *s
     return NULL;
 }
 
+/* The handle is checked after the link, since another link's slot can change meanwhile. */
+static inline bool names(const struct slot *slot, const struct link *link, const void *handle,
+                         enum handle_kind kind)
+{
+    return slot->link == link && slot->handle == (uintptr_t)handle && kind_of(handle) == kind;
+}
+
 void *handle_object(const struct link *link, const void *handle, enum handle_kind kind,
                     struct status *status)
 {
     const struct slot *slot = slot_of(handle);
-    /* Checked again after the link, since another link's slot can change meanwhile. */
-    if (slot && slot->link == link && slot->handle == (uintptr_t)handle && kind_of(handle) == kind)
-        return slot->object;
-    return explain(handle, kind, status);
+    return slot && names(slot, link, handle, kind) ? slot->object : explain(handle, kind, status);
 }
 
 void *handle_enter(const void *handle, enum handle_kind kind, struct link **out,
@@ -149,12 +163,12 @@ void *handle_enter(const void *handle, enum handle_kind kind, struct link **out,
     if (!link || link->inherited)
         return explain(handle, kind, status);
     pthread_mutex_lock(&link->lock);
-    void *object = handle_object(link, handle, kind, status);
-    if (!object) {
+    if (!names(slot, link, handle, kind)) {
+        explain(handle, kind, status);
         pthread_mutex_unlock(&link->lock);
         return NULL;
     }
     link->users++;
     *out = link;
-    return object;
+    return slot->object;
 }

@@ -35,7 +35,8 @@ struct link {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct link *prev, *next;
-    bool inherited; /* this is a forked child */
+    bool inherited;          /* this is a forked child */
+    struct slot *spare_slot; /* of the table of handles, to be had without that table's lock */
 
     const struct link_events *events;
     void *owner;

@@ -1,7 +1,8 @@
 /* Creating tensors: on the device, in a host buffer, or as a field of a scope. Any thread. */
+#include "client/lib/objects/allocation.h"
+
 #include "client/lib/objects/scope.h"
-#include "client/lib/objects/tensor.h"
-#include "client/lib/queue/api_call.h"
+#include "client/lib/queue/object.h"
 #include "client/lib/queue/release.h"
 
 static bool ask_for_memory(struct device *device, struct tensor *tensor, uint64_t *wire_handle,
@@ -47,6 +48,15 @@ static bool allocate(struct device *device, struct tensor *tensor, bool on_host,
     else
         parking_enrol(&storage->parkable, device, tensor->info.bytes);
     return tensor_place(tensor, storage, 0, status);
+}
+
+struct tensor *tensor_create_bytes(struct device *device, int64_t bytes, struct status *status)
+{
+    struct tensor *made = tensor_new(device, DEVMUX_U8, 1, &bytes, status);
+    if (made && allocate(device, made, false, status))
+        return object_publish(device, &made->object, HANDLE_TENSOR, status) ? made : NULL;
+    free(made);
+    return NULL;
 }
 
 static bool provide(struct device *device, struct tensor *tensor,

@@ -5,7 +5,6 @@
 #include "client/lib/queue/object.h"
 #include "client/lib/queue/release.h"
 #include <inttypes.h>
-#include <string.h>
 
 size_t devmux_dtype_size(devmux_dtype dtype)
 {
@@ -34,17 +33,20 @@ struct tensor *tensor_new(const struct device *device, devmux_dtype dtype, size_
         (void)out_of_memory(status);
         return NULL;
     }
-    *tensor = (struct tensor){.object.destroy = destroy,
-                              .info = {dtype, rank, tensor->shape, bytes, device->object.handle}};
-    if (rank)
-        memcpy(tensor->shape, shape, rank * sizeof *shape);
+    /* In parts, since a compiler clears a struct of this size with a slow string instruction. */
+    tensor->object = (struct object){.destroy = destroy};
+    tensor->storage = NULL;
+    tensor->wire_handle = tensor->offset = 0;
+    tensor->info = (devmux_tensor_info){dtype, rank, tensor->shape, bytes, device->object.handle};
+    for (size_t i = 0; i < rank; i++)
+        tensor->shape[i] = shape[i];
     return tensor;
 }
 
 bool tensor_place(struct tensor *tensor, struct storage *storage, uint64_t offset,
                   struct status *status)
 {
-    if (offset % dtype_size(tensor->info.dtype))
+    if (offset && offset % dtype_size(tensor->info.dtype))
         return invalid(status, "a view of %s cannot start at byte %" PRIu64,
                        dtype_name(tensor->info.dtype), offset);
     if (tensor->info.bytes) {
