@@ -167,19 +167,22 @@ include $(wildcard client/*/build.mk systemd/build.mk systemd/*/build.mk) tests/
 demo: $(BUILD)/bin/devmuxd $(BUILD)/bin/devmux-train | packages
 	$(BUILD)/bin/devmuxd -- $(BUILD)/bin/devmux-train
 
+HEADERS := client/include/devmux.h backends/plugins/devmux_plugin.h
+
 install: all
 	install -d "$(DESTDIR)$(BINDIR)" "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
 	install -m 755 $(PROGRAMS) "$(DESTDIR)$(BINDIR)"
 	install -m 644 $(BUILD)/lib/$(SONAME) $(BUILD)/lib/libdevmux.a "$(DESTDIR)$(LIBDIR)"
 	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libdevmux.so"
-	install -m 644 client/include/devmux.h "$(DESTDIR)$(INCLUDEDIR)"
+	install -m 644 $(HEADERS) "$(DESTDIR)$(INCLUDEDIR)"
 	$(call pkgconfig,$(LIBDIR),$(INCLUDEDIR)) > "$(DESTDIR)$(LIBDIR)/pkgconfig/devmux.pc"
 	if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" -eq 0 ]; then ldconfig; fi
 
 uninstall:
 	rm -f $(foreach name,$(notdir $(PROGRAMS)),"$(DESTDIR)$(BINDIR)/$(name)") \
 		$(foreach name,$(SONAME) libdevmux.so libdevmux.a pkgconfig/devmux.pc, \
-		"$(DESTDIR)$(LIBDIR)/$(name)") "$(DESTDIR)$(INCLUDEDIR)/devmux.h"
+		"$(DESTDIR)$(LIBDIR)/$(name)") \
+		$(foreach name,$(notdir $(HEADERS)),"$(DESTDIR)$(INCLUDEDIR)/$(name)")
 
 clean:
 	rm -rf $(BUILD)

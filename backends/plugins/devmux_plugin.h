@@ -61,6 +61,7 @@ typedef struct devmux_plugin_error {
 /* What the executor does for a plugin. Any thread may call these, while `call` is running. */
 typedef struct devmux_plugin_services {
     uint32_t abi;
+    uint32_t size; /* of the executor's struct, which may be older and lack the last members */
 
     /*
      * Waits for the memory, but not for queued work to free some. NULL if the job's quota or the

@@ -160,6 +160,10 @@ const devmux_plugin *devmux_plugin_open(const devmux_plugin_services *given,
         refuse(error, DEVMUX_UNIMPLEMENTED, "it would rather not");
         return NULL;
     }
+    if (given->size < sizeof *given) {
+        refuse(error, DEVMUX_FAILED_PRECONDITION, "the executor is older than the plugin");
+        return NULL;
+    }
     services = given;
     if (strstr(self.dli_fname, "/cuda.so"))
         queue_set = driver_function("libcuda.so.1", "cuMemsetD32Async");

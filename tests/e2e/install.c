@@ -47,6 +47,7 @@ TEST(install_honours_prefix_and_destdir_and_uninstall_undoes_it)
         "opt/devmux/bin/devmuxd\n"
         "opt/devmux/etc/devmux/devmux.conf\n"
         "opt/devmux/include/devmux.h\n"
+        "opt/devmux/include/devmux_plugin.h\n"
         "opt/devmux/lib/devmux/libdevmux-opencl.so\n"
         "opt/devmux/lib/libdevmux.a\n"
         "opt/devmux/lib/libdevmux.so\n"

@@ -45,6 +45,7 @@ void release(devmux_plugin_block *block)
 void open()
 {
     static const devmux_plugin_services services = {.abi = DEVMUX_PLUGIN_ABI,
+                                                    .size = sizeof services,
                                                     .acquire = acquire,
                                                     .release = release,
                                                     .acquire_at_rest = acquire};

@@ -94,8 +94,8 @@ static bool take_error(const devmux_plugin_error *error, enum reason shortage,
 
 static bool open_library(struct status *status)
 {
-    static const devmux_plugin_services services = {DEVMUX_PLUGIN_ABI, acquire, release,
-                                                    hand_over,         reply,   acquire_at_rest};
+    static const devmux_plugin_services services = {
+        DEVMUX_PLUGIN_ABI, sizeof services, acquire, release, hand_over, reply, acquire_at_rest};
     void *library = dlopen(loaded.path, RTLD_LAZY | RTLD_LOCAL);
     if (!library)
         return fail(status, CODE_UNAVAILABLE, "%s", dlerror());
