@@ -1,15 +1,14 @@
-/* The supervisor's start and stop: the socket, signals, and the command that it may serve. */
+/* The supervisor's start and stop: its sockets, its signals, and the order of its parts. */
 #include "daemon/supervisor/supervisor.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/wait.h>
 
 #include "daemon/log.h"
 #include "daemon/supervisor/io/closer.h"
+#include "daemon/supervisor/io/served_command.h"
 #include "daemon/supervisor/life/backoff.h"
 #include "daemon/supervisor/life/executor_cache.h"
 #include "daemon/supervisor/life/handover.h"
@@ -28,11 +27,7 @@
 #include "daemon/supervisor/state/events.h"
 
 enum {
-    EXIT_UNFIT_NODE = 3,
-    /* As a shell has them. */
-    EXIT_CANNOT_RUN = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_SIGNALLED = 128,
+    EXIT_UNFIT_NODE = 3
 };
 
 struct supervisor {
@@ -44,13 +39,9 @@ struct supervisor {
     uv_poll_t signals;
     int signal_fd;
 
-    /* As the daemon got them, and as the command gets them. */
-    sigset_t inherited_mask;
-    struct rlimit inherited_files;
-
-    char **command; /* what follows "--", or NULL */
+    struct served_command command;
     uv_signal_t child_watch;
-    int exit_status;
+    bool is_unfit;
 };
 
 static struct supervisor *supervisor_of(struct node *node)
@@ -95,17 +86,14 @@ static void on_signal(uv_poll_t *signals, int error, int events)
     if (read(supervisor->signal_fd, &signal, sizeof signal) != sizeof signal)
         return;
     struct status status;
-    if (signal.ssi_signo == SIGUSR2 && !supervisor->command && node->is_serving) {
+    if (signal.ssi_signo == SIGUSR2 && !node->serves_command && node->is_serving) {
         custody_leave(&supervisor->custody, &status);
         log_error("stopping, since jobs cannot be left to the next daemon: %s", status.message);
     }
-    if (supervisor->custody.command_pid) {
-        /* A terminal's Ctrl-C has reached the command already. */
-        if (signal.ssi_signo != SIGINT || signal.ssi_code != SI_KERNEL)
-            kill(supervisor->custody.command_pid, (int)signal.ssi_signo);
-    } else if (supervisor->command) {
-        supervisor->exit_status = EXIT_SIGNALLED + (int)signal.ssi_signo;
-        stop(node);
+    if (supervisor->custody.command_pid || node->serves_command) {
+        served_command_signal(&supervisor->command, supervisor->custody.command_pid, &signal);
+        if (!supervisor->custody.command_pid)
+            stop(node);
     } else if (signal.ssi_signo == SIGHUP) {
         reload_start(node, &supervisor->reloader);
     } else if (!node->after_drain) {
@@ -116,44 +104,26 @@ static void on_signal(uv_poll_t *signals, int error, int events)
     }
 }
 
-static void end_command(struct supervisor *supervisor, int exit_status)
-{
-    supervisor->exit_status = exit_status;
-    supervisor->custody.command_pid = 0;
-    stop(&supervisor->node);
-}
-
 static void on_some_child_ended(uv_signal_t *watch, int signal)
 {
     (void)signal;
     struct supervisor *supervisor = supervisor_of(watch->loop->data);
-    int how = 0;
-    custody_review(&supervisor->custody);
-    if (supervisor->custody.command_pid &&
-        waitpid(supervisor->custody.command_pid, &how, WNOHANG) > 0)
-        end_command(supervisor, WIFEXITED(how) ? WEXITSTATUS(how) : EXIT_SIGNALLED + WTERMSIG(how));
+    struct custody *custody = &supervisor->custody;
+    custody_review(custody);
+    if (custody->command_pid && served_command_reap(&supervisor->command, custody->command_pid)) {
+        custody->command_pid = 0;
+        stop(&supervisor->node);
+    }
 }
 
-/* Not with uv_spawn, which resets every signal: under nohup a hang-up would kill the command. */
 static void run_command(struct supervisor *supervisor)
 {
-    journal_touch(&supervisor->custody.item);
-    supervisor->custody.command_pid = fork();
-    if (supervisor->custody.command_pid > 0)
-        return;
-    if (supervisor->custody.command_pid == 0) {
-        setenv("DEVMUX_SOCKET", supervisor->custody.sockets.each[0].file.path, true);
-        setenv("DEVMUX_TORCH", "cuda", false);
-        signal(SIGPIPE, SIG_DFL);
-        sigprocmask(SIG_SETMASK, &supervisor->inherited_mask, NULL);
-        setrlimit(RLIMIT_NOFILE, &supervisor->inherited_files);
-        execvp(supervisor->command[0], supervisor->command);
-    }
-    int exit_status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-    log_error("cannot run %s: %m", supervisor->command[0]);
-    if (supervisor->custody.command_pid == 0)
-        _exit(exit_status);
-    end_command(supervisor, exit_status);
+    struct custody *custody = &supervisor->custody;
+    journal_touch(&custody->item);
+    custody->command_pid =
+        served_command_start(&supervisor->command, custody->sockets.each[0].file.path);
+    if (!custody->command_pid)
+        stop(&supervisor->node);
 }
 
 static void announce(const struct supervisor *supervisor)
@@ -168,7 +138,7 @@ static void announce(const struct supervisor *supervisor)
     if (node->sandbox_failure)
         log_error("refusing other users, since executors cannot be confined: %s",
                   node->sandbox_failure);
-    if (!supervisor->command)
+    if (!node->serves_command)
         log_notice("serving %zu device%s on %s", list->n_devices, list->n_devices == 1 ? "" : "s",
                    supervisor->custody.sockets.each[0].file.path);
 }
@@ -191,7 +161,7 @@ static void give_up(struct supervisor *supervisor, const struct status *cause)
     listen_sockets_refuse(&supervisor->custody.sockets, cause);
     while (supervisor->node.jobs)
         job_end(supervisor->node.jobs, cause);
-    supervisor->exit_status = EXIT_UNFIT_NODE;
+    supervisor->is_unfit = true;
     stop(&supervisor->node);
 }
 
@@ -217,7 +187,7 @@ static void on_probed(struct node *node)
     uv_poll_start(&supervisor->signals, UV_READABLE, on_signal);
     if (custody->command_pid)
         on_some_child_ended(&supervisor->child_watch, SIGCHLD);
-    else if (supervisor->command)
+    else if (node->serves_command)
         run_command(supervisor);
 }
 
@@ -229,7 +199,7 @@ static bool open_signals(struct supervisor *supervisor, struct status *status)
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGHUP);
     sigaddset(&signals, SIGUSR2);
-    sigprocmask(SIG_BLOCK, &signals, &supervisor->inherited_mask);
+    sigprocmask(SIG_BLOCK, &signals, &supervisor->command.mask);
     supervisor->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     return supervisor->signal_fd >= 0 || over_limit(status, "cannot watch signals: %m");
 }
@@ -246,10 +216,10 @@ static bool prepare(struct supervisor *supervisor, struct config *config,
                                      .config_path = invocation->config,
                                      .origin = origin_of("/proc/self/exe", invocation->config)},
                             .reloader = {invocation->config},
-                            .command = invocation->command};
+                            .command = {invocation->command}};
     struct node *node = &supervisor->node;
     /* Each job takes three descriptors here. */
-    struct rlimit *files = &supervisor->inherited_files;
+    struct rlimit *files = &supervisor->command.files;
     getrlimit(RLIMIT_NOFILE, files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files->rlim_max, files->rlim_max});
     int error = uv_loop_init(&node->loop);
@@ -270,7 +240,7 @@ static bool find_sockets(struct supervisor *supervisor, const char *path, struct
         return ok && (custody->note.is_there ||
                       fail(status, CODE_DATA_LOSS, "the anchor has gone during the upgrade"));
     }
-    if (!supervisor->command && !listen_sockets_inherit(sockets, status))
+    if (!supervisor->node.serves_command && !listen_sockets_inherit(sockets, status))
         return false;
     path = sockets->count ? sockets->each[0].file.path : path;
     return (!path || custody_claim(custody, path, status)) &&
@@ -334,7 +304,7 @@ int supervisor_main(struct config *config, const struct invocation *invocation)
     uv_run(&node->loop, UV_RUN_DEFAULT);
     clear(&supervisor);
     close(supervisor.signal_fd);
-    return supervisor.exit_status;
+    return supervisor.is_unfit ? EXIT_UNFIT_NODE : supervisor.command.exit_status;
 }
 
 static _Noreturn void end_trial(const struct status *failure)

@@ -1,17 +1,15 @@
 /* Starting, stopping and reaping children. The supervisor's loop. */
 #include "daemon/supervisor/io/child.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "daemon/child_channel.h"
 #include "daemon/sandbox/cgroup_home.h"
-#include "daemon/supervisor/io/closer.h"
 #include "daemon/supervisor/io/exit_watch.h"
 #include "daemon/supervisor/io/lifeline.h"
+#include "daemon/supervisor/io/offered_fds.h"
 #include "proto/base/heap.h"
 
 enum {
@@ -44,16 +42,14 @@ struct child {
     bool has_keeper;  /* the process is the sandbox's outer keeper */
     bool leaving, killed, reaped;
     struct status cause;
-    int offered[MAX_EXECUTOR_DEVICES]; /* descriptors whose reports are yet to be read */
-    size_t offered_count;
+    struct offered_fds offered;
 };
 
 static void release(struct child *child)
 {
     if (--child->open_handles)
         return;
-    for (size_t i = 0; i < child->offered_count; i++)
-        closer_take(child->offered[i], child->peer.sender);
+    offered_fds_close(&child->offered, &child->peer);
     if (child->exit_watch)
         lifeline_cut(&child->lifeline);
     exit_watch_release(child->exit_watch);
@@ -70,28 +66,14 @@ static void on_peer_closed(struct peer *peer)
     release(CONTAINER_OF(peer, struct child, peer));
 }
 
-/*
- * Keeps only what can be memory: a memfd, a device's node or a dma-buf. Every new child closes the
- * supervisor's descriptors, and would hang on one whose file system does.
- */
 static void on_descriptor(struct peer *peer, int fd)
 {
-    struct child *child = CONTAINER_OF(peer, struct child, peer);
-    struct statx file;
-    bool is_memory = fcntl(fd, F_GET_SEALS) >= 0 ||
-                     (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &file) == 0 &&
-                      (S_ISCHR(file.stx_mode) || !(file.stx_mode & S_IFMT)));
-    if (child->offered_count < LENGTH(child->offered))
-        child->offered[child->offered_count++] = is_memory ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    offered_fds_add(&CONTAINER_OF(peer, struct child, peer)->offered, fd);
 }
 
 int child_take_fd(struct child *child)
 {
-    if (!child->offered_count)
-        return -1;
-    int fd = *child->offered;
-    memmove(child->offered, child->offered + 1, --child->offered_count * sizeof fd);
-    return fd;
+    return offered_fds_take(&child->offered);
 }
 
 static void on_keeper_stuck(uv_timer_t *timer)
@@ -320,9 +302,7 @@ void child_archive(struct archive *archive, struct child **kept, uv_loop_t *loop
     KEEP(archive, child->has_keeper);
     KEEP(archive, child->leaving);
     archive_status(archive, &child->cause);
-    KEEP_AT_MOST(archive, child->offered_count, LENGTH(child->offered));
-    for (size_t i = 0; i < child->offered_count; i++)
-        archive_fd(archive, &child->offered[i]);
+    offered_fds_archive(archive, &child->offered);
     peer_archive(archive, &child->peer, &child_peer, loop, item);
     if (archive_reads(archive))
         uv_timer_init(loop, &child->grace);
