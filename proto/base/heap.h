@@ -26,6 +26,13 @@ static inline void *must(void *allocation)
     (*((array) = must(reallocarray(array, (count) + 1, sizeof(__typeof__(*(array))))), \
        &(array)[(count)++]))
 
+/* The same for one that is long, or is emptied and filled often, and so keeps a `capacity`. */
+#define APPEND_WITHIN(array, count, capacity)                                                   \
+    (*((array) = (count) < (capacity) ? (array)                                                 \
+                                      : must(reallocarray(array, (capacity) = 2 * (count) + 64, \
+                                                          sizeof(__typeof__(*(array))))),       \
+       &(array)[(count)++]))
+
 static inline char *copy_text(const char *text)
 {
     return must(strdup(text));

@@ -105,22 +105,18 @@ static bool is_shortage(int error)
 }
 
 /* The kernel installs descriptors even when it truncates, so each one is kept or closed. */
-static bool keep_fds(struct channel *channel, struct msghdr *header)
+static bool keep_fds(struct channel *channel, const struct msghdr *header)
 {
+    int fds[MOST_FDS_AT_ONCE];
+    size_t count = rights_get(header->msg_control, header->msg_controllen, fds);
     bool kept_all = !(header->msg_flags & MSG_CTRUNC);
-    for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c; c = CMSG_NXTHDR(header, c)) {
-        if (c->cmsg_level != SOL_SOCKET || c->cmsg_type != SCM_RIGHTS)
-            continue;
-        for (size_t at = 0; at < c->cmsg_len - CMSG_LEN(0); at += sizeof(int)) {
-            int fd = -1;
-            memcpy(&fd, CMSG_DATA(c) + at, sizeof fd);
-            bool fits = channel->fd_count < LENGTH(channel->fds) && at < MAX_FRAME_FDS * sizeof fd;
-            if (fits)
-                channel->fds[channel->fd_count++] = fd;
-            else
-                close(fd);
-            kept_all &= fits;
-        }
+    for (size_t i = 0; i < count; i++) {
+        bool fits = channel->fd_count < LENGTH(channel->fds) && i < MAX_FRAME_FDS;
+        if (fits)
+            channel->fds[channel->fd_count++] = fds[i];
+        else
+            close(fds[i]);
+        kept_all &= fits;
     }
     return kept_all;
 }
@@ -149,12 +145,10 @@ static enum frame_state read_more(struct channel *channel, struct status *status
         (void)out_of_memory(status);
         return FRAME_MALFORMED;
     }
-    alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_FDS_AT_ONCE * sizeof(int))];
+    struct rights rights;
     struct iovec room = {input->data + input->end, input->capacity - input->end};
-    struct msghdr header = {.msg_iov = &room,
-                            .msg_iovlen = 1,
-                            .msg_control = control,
-                            .msg_controllen = sizeof control};
+    struct msghdr header = {
+        .msg_iov = &room, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
     ssize_t size = recvmsg(channel->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size <= 0)
         return size < 0 && (errno == EAGAIN || is_shortage(errno)) ? FRAME_NONE : FRAME_CLOSED;
@@ -233,15 +227,10 @@ static ssize_t write_some(struct channel *channel)
     struct iovec bytes = {channel->output.data + channel->output.start,
                           byte_queue_size(&channel->output)};
     struct msghdr header = {.msg_iov = &bytes, .msg_iovlen = 1};
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    struct rights rights;
     const struct passed_fd *next = channel->passed;
     if (next && next->position == channel->sent) {
-        struct cmsghdr rights = {
-            .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(control, &rights, sizeof rights);
-        memcpy(control + CMSG_LEN(0), &next->fd, sizeof(int));
-        header.msg_control = control;
-        header.msg_controllen = sizeof control;
+        rights_put(&header, &rights, &next->fd, 1);
         next = next->next;
     }
     if (next)

@@ -5,14 +5,10 @@
 
 #include "proto/base/clock.h"
 #include "proto/wire/frame.h"
+#include "proto/wire/rights.h"
 
 /* How long to wait before flushing a channel that has a `shortage` again. */
 #define CHANNEL_RETRY_TIME (10 * MILLISECOND)
-
-enum {
-    /* Linux's SCM_MAX_FD. With less room, recvmsg would itself close the rest, and might block. */
-    MOST_FDS_AT_ONCE = 253
-};
 
 struct byte_queue {
     uint8_t *data;

@@ -23,12 +23,9 @@ static void set_latest_call(struct journal_header *header, const Devmux__Journal
     call->call.msg_len = (unsigned)wanted->moved.len;
     if (wanted->moved.len)
         memcpy(call->bytes, wanted->moved.data, MIN(wanted->moved.len, sizeof call->bytes));
-    struct cmsghdr rights = {CMSG_LEN(wanted->n_fds * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    call->call.msg_hdr.msg_controllen = wanted->n_fds ? rights.cmsg_len : 0;
-    memcpy(call->control, &rights, sizeof rights);
     if (wanted->n_fds)
-        memcpy(call->control + CMSG_LEN(0), wanted->fds,
-               MIN(wanted->n_fds, MOST_FDS_AT_ONCE) * sizeof(int));
+        rights_put(&call->call.msg_hdr, &call->control, (const int *)wanted->fds,
+                   MIN(wanted->n_fds, MOST_FDS_AT_ONCE));
 }
 
 /* Of the exact size, so that a sanitizer sees a read past its end. */

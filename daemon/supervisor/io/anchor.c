@@ -120,22 +120,18 @@ bool anchor_renew(struct anchor *anchor, struct status *status)
 /* Returns how many descriptors came, or -1. */
 static int receive_batch(int connection, struct anchor_batch *batch, int fds[MOST_FDS_AT_ONCE])
 {
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof batch->numbers)];
+    struct rights rights;
     struct msghdr header = {.msg_iov = &(struct iovec){batch, sizeof *batch},
                             .msg_iovlen = 1,
-                            .msg_control = control,
-                            .msg_controllen = sizeof control};
+                            .msg_control = &rights,
+                            .msg_controllen = sizeof rights};
     /* With a timeout set, any signal's handler interrupts it. */
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(connection, &header, MSG_CMSG_CLOEXEC));
     if (size < 0)
         return -1;
-    const struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-    size_t count = rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+    size_t count = rights_get(&rights, header.msg_controllen, fds);
     errno = size == sizeof *batch ? EMFILE : ECONNRESET;
-    if (size != sizeof *batch || count != batch->count)
-        return -1;
-    memcpy(fds, control + CMSG_LEN(0), count * sizeof(int));
-    return (int)count;
+    return size == sizeof *batch && count == batch->count ? (int)count : -1;
 }
 
 bool anchor_claim(struct anchor_claim *claim, const char *socket_path, struct saved_state *state,
@@ -167,26 +163,20 @@ bool anchor_claim(struct anchor_claim *claim, const char *socket_path, struct sa
     return saved_state_read(state, journal, status);
 }
 
-static void place_fd(struct saved_state *state, size_t number, int fd)
-{
-    if (number >= state->fd_count) {
-        size_t count = 2 * number + 1;
-        state->fds = must(reallocarray(state->fds, count, sizeof(int)));
-        memset(state->fds + state->fd_count, -1, (count - state->fd_count) * sizeof(int));
-        state->fd_count = count;
-    }
-    state->fds[number] = fd;
-}
-
 bool anchor_claim_fetch(const struct anchor_claim *claim, struct saved_state *state,
                         struct status *status)
 {
     struct anchor_batch batch;
     int fds[MOST_FDS_AT_ONCE];
     int count = (int)send(claim->fd, &(char){ANCHOR_FETCH}, 1, MSG_NOSIGNAL);
-    while (count > 0 && (count = receive_batch(claim->fd, &batch, fds)) > 0)
-        for (int i = 0; i < count; i++)
-            place_fd(state, (size_t)batch.numbers[i], fds[i]);
+    size_t capacity = 0;
+    while (count > 0 && (count = receive_batch(claim->fd, &batch, fds)) > 0) {
+        for (int i = 0; i < count; i++) {
+            while (state->fd_count <= (size_t)batch.numbers[i])
+                APPEND_WITHIN(state->fds, state->fd_count, capacity) = -1;
+            state->fds[batch.numbers[i]] = fds[i];
+        }
+    }
     return count == 0 || fail(status, CODE_UNAVAILABLE, "cannot get its descriptors: %m");
 }
 

@@ -46,15 +46,9 @@ struct delivery {
 static bool send_batch(struct delivery *delivery)
 {
     struct anchor_batch *batch = &delivery->batch;
-    size_t size = batch->count * sizeof(int);
-    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof batch->numbers)] = {0};
-    struct cmsghdr rights = {CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(control, &rights, sizeof rights);
-    memcpy(control + CMSG_LEN(0), batch->numbers, size);
-    struct msghdr header = {.msg_iov = &(struct iovec){batch, sizeof *batch},
-                            .msg_iovlen = 1,
-                            .msg_control = control,
-                            .msg_controllen = size ? CMSG_SPACE(size) : 0};
+    struct rights rights;
+    struct msghdr header = {.msg_iov = &(struct iovec){batch, sizeof *batch}, .msg_iovlen = 1};
+    rights_put(&header, &rights, batch->numbers, batch->count);
     bool ok = sendmsg(delivery->connection, &header, MSG_NOSIGNAL) > 0;
     batch->count = 0;
     return ok;

@@ -2,7 +2,6 @@
 #include "daemon/supervisor/io/exit_watch.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -52,9 +51,7 @@ struct exit_watch *exit_watch_create(struct ucred credentials)
 static void archive_fields(struct archive *archive, struct journal_item *item)
 {
     struct exit_watch *exit_watch = CONTAINER_OF(item, struct exit_watch, item);
-    KEEP_AT_MOST(archive, exit_watch->credentials.pid, INT_MAX);
-    KEEP(archive, exit_watch->credentials.uid);
-    KEEP(archive, exit_watch->credentials.gid);
+    archive_credentials(archive, &exit_watch->credentials);
     archive_fd(archive, &exit_watch->pidfd);
     KEEP(archive, exit_watch->said_it_exits);
 }

@@ -1,15 +1,6 @@
 /* Writing and checking them. The supervisor's loop. */
 #include "daemon/supervisor/state/saved_fields.h"
 
-#include <limits.h>
-
-void archive_credentials(struct archive *archive, struct ucred *credentials)
-{
-    KEEP_AT_MOST(archive, credentials->pid, INT_MAX);
-    KEEP(archive, credentials->uid);
-    KEEP(archive, credentials->gid);
-}
-
 void archive_holder(struct archive *archive, struct holder *holder)
 {
     KEEP(archive, holder->user);

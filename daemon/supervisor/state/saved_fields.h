@@ -7,7 +7,6 @@
 /* Of a quantity that a ledger is charged with, so that no sum of them wraps. */
 #define MOST_SAVED_BYTES (UINT64_C(1) << 60)
 
-void archive_credentials(struct archive *archive, struct ucred *credentials);
 void archive_holder(struct archive *archive, struct holder *holder);
 void archive_budgets(struct archive *archive, struct budgets *budgets);
 void archive_drain(struct archive *archive, struct drain *drain);

@@ -80,19 +80,11 @@ void archive_orphan(struct archive *archive, const char *format, ...)
     va_end(arguments);
 }
 
-static void *with_room(void *array, size_t count, size_t *capacity, size_t size)
-{
-    return count < *capacity ? array : must(reallocarray(array, *capacity = 2 * count + 64, size));
-}
-
 uint64_t archive_number(struct archive *archive, uint64_t value, uint64_t most)
 {
     Devmux__Record *record = &archive->record;
-    if (!archive_reads(archive)) {
-        record->numbers =
-            with_room(record->numbers, record->n_numbers, &archive->number_capacity, sizeof value);
-        return record->numbers[record->n_numbers++] = value;
-    }
+    if (!archive_reads(archive))
+        return APPEND_WITHIN(record->numbers, record->n_numbers, archive->number_capacity) = value;
     if (!archive_check(archive, archive->next_number < record->n_numbers, "too few numbers"))
         return 0;
     value = record->numbers[archive->next_number++];
@@ -116,11 +108,8 @@ ProtobufCBinaryData archive_bytes(struct archive *archive, const void *bytes, si
     static uint8_t nothing;
     Devmux__Record *record = &archive->record;
     ProtobufCBinaryData blob = {size, size ? (uint8_t *)bytes : &nothing};
-    if (!archive_reads(archive)) {
-        record->blobs =
-            with_room(record->blobs, record->n_blobs, &archive->blob_capacity, sizeof blob);
-        return record->blobs[record->n_blobs++] = blob;
-    }
+    if (!archive_reads(archive))
+        return APPEND_WITHIN(record->blobs, record->n_blobs, archive->blob_capacity) = blob;
     blob.len = 0;
     if (archive_check(archive, archive->next_blob < record->n_blobs, "too few texts"))
         blob = record->blobs[archive->next_blob++];
@@ -146,32 +135,52 @@ void archive_heap_text(struct archive *archive, char **text)
         *text = must(strndup((const char *)blob.data, blob.len));
 }
 
+static void write_message(struct archive *archive, const void *message)
+{
+    uint8_t *packed = must(malloc(protobuf_c_message_get_packed_size(message) + 1));
+    APPEND(archive->packed, archive->packed_count) = packed;
+    archive_bytes(archive, packed, protobuf_c_message_pack(message, packed));
+}
+
+/* NULL after a failure. */
+static const void *read_message(struct archive *archive, const ProtobufCMessageDescriptor *type,
+                                struct arena *arena)
+{
+    ProtobufCBinaryData blob = archive_bytes(archive, NULL, 0);
+    struct status malformed;
+    const void *read = frame_decode(&(struct frame){blob.data, blob.len}, type, arena, &malformed);
+    return archive_check(archive, read, "a malformed message") ? read : NULL;
+}
+
 void *archive_message(struct archive *archive, const ProtobufCMessageDescriptor *type,
                       const void *message)
 {
     if (!archive_reads(archive)) {
-        uint8_t *packed = must(malloc(protobuf_c_message_get_packed_size(message) + 1));
-        APPEND(archive->packed, archive->packed_count) = packed;
-        archive_bytes(archive, packed, protobuf_c_message_pack(message, packed));
+        write_message(archive, message);
         return (void *)message;
     }
-    ProtobufCBinaryData blob = archive_bytes(archive, NULL, 0);
-    struct arena arena = {0};
-    struct status malformed;
-    const void *read = frame_decode(&(struct frame){blob.data, blob.len}, type, &arena, &malformed);
-    void *copy =
-        archive_check(archive, read, "a malformed message") ? must(message_clone(read)) : NULL;
-    arena_clear(&arena);
-    return copy;
+    CLEANUP(arena_clear) struct arena arena = {0};
+    const void *read = read_message(archive, type, &arena);
+    return read ? must(message_clone(read)) : NULL;
 }
 
 void archive_flat_message(struct archive *archive, ProtobufCMessage *message)
 {
-    void *read = archive_message(archive, message->descriptor, message);
-    if (!archive_reads(archive) || !read)
+    if (!archive_reads(archive)) {
+        write_message(archive, message);
         return;
-    memcpy(message, read, message->descriptor->sizeof_message);
-    message_free(read);
+    }
+    CLEANUP(arena_clear) struct arena arena = {0};
+    const void *read = read_message(archive, message->descriptor, &arena);
+    if (read)
+        memcpy(message, read, message->descriptor->sizeof_message);
+}
+
+void archive_credentials(struct archive *archive, struct ucred *credentials)
+{
+    KEEP_AT_MOST(archive, credentials->pid, INT_MAX);
+    KEEP(archive, credentials->uid);
+    KEEP(archive, credentials->gid);
 }
 
 void archive_status(struct archive *archive, struct status *status)

@@ -111,6 +111,7 @@ void *archive_message(struct archive *archive, const ProtobufCMessageDescriptor 
 /* A message in place, which has only numbers and has been initialized. */
 void archive_flat_message(struct archive *archive, ProtobufCMessage *message);
 
+void archive_credentials(struct archive *archive, struct ucred *credentials);
 void archive_status(struct archive *archive, struct status *status);
 
 /* -1 for none. Once it has been written, only the closer may close it. */

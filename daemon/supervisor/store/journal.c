@@ -242,7 +242,7 @@ ssize_t journal_receive(struct journal_item *peer, int fd, struct transfer *tran
     struct iovec room = {latest->bytes, sizeof latest->bytes};
     latest->call.msg_hdr = (struct msghdr){.msg_iov = &room,
                                            .msg_iovlen = 1,
-                                           .msg_control = latest->control,
+                                           .msg_control = &latest->control,
                                            .msg_controllen = sizeof latest->control};
     publish(&latest->key, peer->kind ? peer->key : 0);
     /* Unlike recvmsg, this reports a reset ahead of the bytes that came before it. */

@@ -25,7 +25,7 @@ struct journal_call {
     uint64_t commits; /* it counts only while this equals the header's */
     uint64_t is_send;
     struct mmsghdr call;
-    alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_FDS_AT_ONCE * sizeof(int))];
+    struct rights control;
     uint8_t bytes[TRANSFER_BYTES];
 };
 

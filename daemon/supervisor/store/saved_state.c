@@ -31,10 +31,7 @@ static bool unpack_entries(struct saved_state *state, const uint8_t *at, const u
         Devmux__Record *record = devmux__record__unpack(NULL, size, at + sizeof size);
         if (!record)
             return damaged(status, "a record cannot be decoded");
-        if (state->entry_count == capacity)
-            state->entries = must(reallocarray((void *)state->entries, capacity = 2 * capacity + 64,
-                                               sizeof(Devmux__Record *)));
-        state->entries[state->entry_count++] = record;
+        APPEND_WITHIN(state->entries, state->entry_count, capacity) = record;
         if (!record->key ||
             !protobuf_c_enum_descriptor_get_value(&devmux__record__kind__descriptor, record->kind))
             return damaged(status, "a record is of no known kind");
