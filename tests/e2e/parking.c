@@ -220,6 +220,38 @@ TEST(a_tensor_that_a_name_or_a_graph_keeps_is_not_parked)
     ck_holds_only(look_up(device, NULL, "w"), 1);
 }
 
+enum {
+    LONG_WRITE = 32 << 20
+};
+
+static _Atomic pid_t writer;
+
+static void *write_in_vain(void *tensor)
+{
+    AUTO_FREE void *zeros = calloc(1, LONG_WRITE);
+    writer = gettid();
+    ck_assert_int_ne(devmux_tensor_write(tensor, zeros, LONG_WRITE), DEVMUX_OK);
+    ck_reason(STALE_HANDLE);
+    return NULL;
+}
+
+TEST(a_tensor_that_another_thread_is_still_writing_is_not_parked)
+{
+    daemon_start(MOCK_KERNELS);
+    devmux_device *device = open_device("mock:0");
+    pid_t executor = executor_of_row(0);
+    check_works(device);
+    devmux_tensor *tensor = make_tensor(device, DEVMUX_U8, LONG_WRITE);
+    process_stall(executor);
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, write_in_vain, tensor), 0);
+    WAIT_UNTIL(writer &&
+               strstr(file_text(text_of("/proc/self/task/%d/stat", (int)writer)), ") S "));
+    devmux_tensor_destroy(tensor);
+    kill(executor, SIGCONT);
+    pthread_join(thread, NULL);
+}
+
 TEST(what_is_parked_does_not_go_to_the_host_with_a_suspended_job)
 {
     daemon_start(MOCK_KERNELS);
