@@ -64,18 +64,32 @@ template <typename Cast> void cast_all(c10::IValue &value, Cast &cast)
     }
 }
 
-/* A script for CUDA counts on its policy, under which fewer operators overflow in float16. */
-Policy policy_on(const Device &device, const c10::OperatorHandle &handle)
-{
-    Policy policy = answers_to_cuda() ? policy_of(handle, false) : Policy::NONE;
-    return policy == Policy::NONE ? policy_of(handle, device.is_host) : policy;
-}
+/* One operator's kernel. */
+struct Autocast final : c10::OperatorKernel {
+    explicit Autocast(const c10::OperatorHandle &handle)
+        : on_host(policy_of(handle, true)), on_gpu(policy_of(handle, false)),
+          result_dtype(handle.schema().argumentIndexWithName("dtype"))
+    {
+    }
 
-void autocast(const c10::OperatorHandle &handle, torch::jit::Stack *stack)
+    /* A script for CUDA counts on its policy, under which fewer operators overflow in float16. */
+    Policy policy_on(const Device &device) const
+    {
+        return !device.is_host || (on_gpu != Policy::NONE && answers_to_cuda()) ? on_gpu : on_host;
+    }
+
+    void operator()(const c10::OperatorHandle &handle, c10::DispatchKeySet,
+                    torch::jit::Stack *stack) const;
+
+    const Policy on_host, on_gpu;
+    const std::optional<int> result_dtype;
+};
+
+void Autocast::operator()(const c10::OperatorHandle &handle, c10::DispatchKeySet,
+                          torch::jit::Stack *stack) const
 {
     c10::impl::ExcludeDispatchKeyGuard once(c10::DispatchKey::AutocastPrivateUse1);
-    const c10::FunctionSchema &schema = handle.schema();
-    std::span arguments(stack->end() - std::ssize(schema.arguments()), stack->end());
+    std::span arguments(stack->end() - std::ssize(handle.schema().arguments()), stack->end());
     std::optional<c10::DeviceIndex> device;
     bool has_float = false;
     auto look = [&](const at::Tensor &tensor) {
@@ -86,13 +100,12 @@ void autocast(const c10::OperatorHandle &handle, torch::jit::Stack *stack)
     for (c10::IValue &argument : arguments)
         cast_all(argument, look);
 
-    Policy policy = device ? policy_on(Device::at(*device), handle) : Policy::NONE;
+    Policy policy = device ? policy_on(Device::at(*device)) : Policy::NONE;
     bool is_lower = policy == Policy::LOWER || (policy == Policy::WIDEST && !has_float);
     auto dtype = is_lower ? at::autocast::get_autocast_dtype(DEVICE_TYPE) : c10::kFloat;
     auto cast = [&](const at::Tensor &tensor) {
         return at::autocast::cached_cast(dtype, tensor, DEVICE_TYPE);
     };
-    std::optional<int> result_dtype = schema.argumentIndexWithName("dtype");
     if (policy == Policy::FLOAT_RESULT && result_dtype) {
         if (arguments[*result_dtype].isNone())
             arguments[*result_dtype] = dtype;
@@ -110,10 +123,12 @@ void register_autocast(torch::Library &library)
     c10::Dispatcher &dispatcher = c10::Dispatcher::singleton();
     for (const c10::OperatorName &name : dispatcher.getAllOpNames()) {
         auto handle = dispatcher.findSchema(name);
-        if (handle && name.name.starts_with("aten::") &&
-            (policy_of(*handle, true) != Policy::NONE || policy_of(*handle, false) != Policy::NONE))
+        if (!handle || !name.name.starts_with("aten::"))
+            continue;
+        auto kernel = std::make_unique<Autocast>(*handle);
+        if (kernel->on_host != Policy::NONE || kernel->on_gpu != Policy::NONE)
             library.impl(c10::toString(name).c_str(),
-                         torch::CppFunction::makeFromBoxedFunction<autocast>());
+                         torch::CppFunction::makeFromBoxedFunctor(std::move(kernel)));
     }
 }
 

@@ -25,9 +25,8 @@ __attribute__((visibility("default"))) void GOMP_parallel(void (*work)(void *), 
 
 void GOMP_parallel(void (*work)(void *), void *context, unsigned threads, unsigned flags)
 {
-    (void)threads;
     (void)flags;
-    rests++;
+    rests += threads == 0; /* its whole team */
     work(context);
 }
 

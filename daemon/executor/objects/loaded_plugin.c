@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 
+#include "daemon/executor/base/team_damper.h"
 #include "proto/base/clock.h"
 #include "proto/base/heap.h"
 
@@ -19,6 +20,8 @@ static struct loaded_plugin {
 
     const devmux_plugin *plugin; /* `opened`, once the loop has heard of it */
     pthread_mutex_t running, replying;
+    bool shares_cores;         /* with its jobs */
+    struct team_damper damper; /* under `running` */
 } loaded = {.running = PTHREAD_MUTEX_INITIALIZER, .replying = PTHREAD_MUTEX_INITIALIZER};
 
 struct loading {
@@ -150,6 +153,7 @@ void loaded_plugin_start(struct executor *executor, const char *folder)
 {
     snprintf(loaded.path, sizeof loaded.path, "%s/%s.so", folder, executor->backend->name);
     executor->has_plugin = true;
+    loaded.shares_cores = executor->backend->rest;
     start_loading(executor, (struct call){0});
 }
 
@@ -173,6 +177,15 @@ bool loaded_plugin_prepare(struct call call, struct status *status)
     return true;
 }
 
+static void damp_team(const devmux_plugin_call *call, uint64_t started_ns)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < call->use_count; i++)
+        bytes += call->uses[i].size;
+    team_damper_note(&loaded.damper, started_ns, clock_now(), bytes);
+    team_damper_apply(&loaded.damper, loaded.with_team);
+}
+
 bool loaded_plugin_run(struct plugin_run *run, uint64_t *started_ns, struct status *status)
 {
     if (pthread_mutex_trylock(&loaded.running) != 0) {
@@ -184,6 +197,8 @@ bool loaded_plugin_run(struct plugin_run *run, uint64_t *started_ns, struct stat
     error.code = 0;
     error.message[0] = '\0';
     bool ok = loaded.plugin->run(&run->call, &error);
+    if (loaded.shares_cores && loaded.with_team)
+        damp_team(&run->call, *started_ns);
     pthread_mutex_unlock(&loaded.running);
     return ok || take_error(&error, run->shortage, status);
 }

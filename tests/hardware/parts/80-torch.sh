@@ -9,8 +9,8 @@ export PYTHONDONTWRITEBYTECODE=1
 # Usage: torch_bench CASE. It exits with 1 both for a miss and for an error, so the rows decide.
 torch_bench() {
     local status=0
-    limited "$python" -m devmux.torch.bench "$1" || status=$?
-    detail=$(sed -nE 's/  +/  /g; /(  ok|MISSED|DIFFERENT|is not installed)$/p' "$log")
+    limited "$python" -m devmux.torch.bench --runs 1 --rounds 9 "$1" || status=$?
+    detail=$(sed -nE 's/  +/  /g; /( ok|MISSED|DIFFERENT|is not installed)$/p' "$log")
     case $detail in
     '' | *DIFFERENT) return 1 ;;
     *'is not installed') verdict=SKIPPED ;;

@@ -1,7 +1,9 @@
 """`python -m devmux.torch.bench [CASE...]`: PyTorch through devmux, over PyTorch used directly.
 
-Each side is a process of its own, and they take turns. A ratio is the median of the rounds' ratios.
-It exits with 1 if a case misses its target, or if the case `same` finds that the results differ.
+In a run, each side is a new process, and they take turns. A run's ratio is the median of its
+rounds' ratios. A row has the median of the runs, and a 90% interval for it. It says "unsure" unless
+the whole interval is on one side of the target. The exit status is 1 if a median misses its target,
+or if the case `same` finds that the results differ.
 """
 
 from __future__ import annotations
@@ -9,18 +11,19 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import json
+import math
 import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import devmux.torch
 
 Figures = dict[str, float]
+Run = list[list[Figures]]  # for each round, through devmux and direct
 
 
 @dataclass(frozen=True)
@@ -33,17 +36,17 @@ class Case:
 
 CASES = {
     "same": Case("seeded, deterministic training", 0),
-    "plain": Case("a training step of a transformer", 1.05, is_model=True),
-    "resnet": Case("a training step of ResNet-18", 1.05, "torchvision", is_model=True),
-    "gpt": Case("a training step of distilgpt2", 1.05, "transformers", is_model=True),
-    "generate": Case("a token of generate()", 1.15, "transformers"),
+    "plain": Case("a training step of a transformer", 1.02, is_model=True),
+    "resnet": Case("a training step of ResNet-18", 1.02, "torchvision", is_model=True),
+    "gpt": Case("a training step of distilgpt2", 1.02, "transformers", is_model=True),
+    "generate": Case("a token of generate()", 1.05, "transformers"),
     "add": Case("submitting a small add", 1.5),
-    "mlp": Case("a training step of a tiny MLP", 1.5),
+    "mlp": Case("a training step of a tiny MLP", 1.0),
     "start": Case("import torch to a first result", 1.2),
 }
 WARM_UP_ROUNDS = 4
 MOST_MEMORY = 1.15
-MODEL_TARGET_ON_A_GPU = 1.02
+FEWEST_RUNS = 5  # that give an interval
 
 # OpenMP's threads spin for a while after their work, and a spare executor loads its plugin.
 REST_SECONDS = 0.05
@@ -61,7 +64,6 @@ print(time.perf_counter() - started)
 class Side:
     def __init__(self, device: str, is_gpu: bool) -> None:
         self.device = device
-        self.is_gpu = is_gpu
         script = str(Path(__file__).with_name("_bench_side.py"))
         self.environment = {**os.environ, "DEVMUX_TORCH": str(int(device == "devmux"))}
         self.process = subprocess.Popen(
@@ -99,14 +101,24 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
+def median_interval(figures: list[float]) -> tuple[float, float]:
+    """The sign test's: each figure is below the true median as often as a coin shows heads."""
+    count, ordered = len(figures), sorted(figures)
+    if count < FEWEST_RUNS:
+        return -math.inf, math.inf
+    rank = 0
+    while sum(math.comb(count, below) for below in range(rank + 2)) <= 0.05 * 2**count:
+        rank += 1
+    return ordered[rank], ordered[-1 - rank]
+
+
 def row(
-    what: str, through: str, direct: str, result: float, target: float, spread: str = ""
+    what: str, times: list[str], result: float, target: float, ends: tuple[float, float] | None
 ) -> bool:
-    verdict = "ok" if result <= target else "MISSED"
-    print(
-        f"{what:34}{through:>9}{direct:>9}{result:8.3g}{spread:>12}{target:8.3g}  {verdict}",
-        flush=True,
-    )
+    low, high = ends or (result, result)
+    interval = f"{low:.3f}-{high:.3f}" if ends and math.isfinite(low) else ""
+    verdict = "unsure: " * (low <= target < high) + ("ok" if result <= target else "MISSED")
+    print(f"{what:34}{times[0]:>9}{times[1]:>9}{result:8.3f}{interval:>13}{target:8.3g}  {verdict}")
     return result <= target
 
 
@@ -125,48 +137,57 @@ def compare(sides: tuple[Side, Side]) -> bool:
     return through == direct
 
 
-def measure(name: str, sides: tuple[Side, Side], rounds: int) -> bool:
-    if name == "same":
-        return compare(sides)
-    case = CASES[name]
-    target = MODEL_TARGET_ON_A_GPU if case.is_model and sides[0].is_gpu else case.target
-    warm_up = 1 if name == "start" else WARM_UP_ROUNDS
-    pairs = [[side.round(name) for side in sides] for _ in range(warm_up + rounds)][warm_up:]
-    ratios = [through["time"] / direct["time"] for through, direct in pairs]
-    low, middle, high = statistics.quantiles(ratios, method="inclusive")
+def measure(name: str, sides: tuple[Side, Side], rounds: int) -> Run:
+    """Each round of `start` has new processes already."""
+    warm_up, rounds = (1, 1) if name == "start" else (WARM_UP_ROUNDS, rounds)
+    return [[side.round(name) for side in sides] for _ in range(warm_up + rounds)][warm_up:]
+
+
+def report(case: Case, runs: list[Run]) -> bool:
+    pairs = [pair for run in runs for pair in run]
+    ratios = [statistics.median(a["time"] / b["time"] for a, b in run) for run in runs]
     times = [duration(statistics.median(pair[side]["time"] for pair in pairs)) for side in (0, 1)]
-    met = [row(case.what, times[0], times[1], middle, target, f"{low:.2f}-{high:.2f}")]
+    met = row(case.what, times, statistics.median(ratios), case.target, median_interval(ratios))
     if case.is_model:
-        worst: Callable[[str], float] = lambda key: max(pair[0][key] for pair in pairs)  # noqa: E731
-        met.append(row("  waits in a step", "", "", worst("waits"), 0))
-        met.append(row("  peak memory, over live tensors'", "", "", worst("memory"), MOST_MEMORY))
-    return all(met)
+        waits, memory = (max(pair[0][key] for pair in pairs) for key in ("waits", "memory"))
+        met &= row("  waits in a step", ["", ""], waits, 0, None)
+        met &= row("  peak memory, over live tensors'", ["", ""], memory, MOST_MEMORY, None)
+    return met
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m devmux.torch.bench", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--runs", type=int, default=FEWEST_RUNS, help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=5, help="in a run; default: %(default)s")
     options = parser.parse_args()
-    if options.rounds < 2 or not CASES.keys() >= set(options.cases):
-        parser.error(f"it takes 2 rounds or more, and the cases are {', '.join(CASES)}")
+    if min(options.runs, options.rounds) < 1 or not CASES.keys() >= set(options.cases):
+        parser.error(f"it takes a run and a round at least, and the cases are {', '.join(CASES)}")
     try:
         where = devmux.torch.get_device_properties()
     except RuntimeError as error:
         sys.exit(f"devmux.torch.bench: {error}")
     platform, ordinal = where.id.split(":")
     is_gpu = platform != "host"
-    sides = Side("devmux", is_gpu), Side(f"cuda:{ordinal}" if is_gpu else "cpu", is_gpu)
     print(f"{where.id}, {where.name}, torch {importlib.import_module('torch').__version__}")
-    print(f"{'':34}{'through':>9}{'direct':>9}{'result':>8}{'quartiles':>12}{'target':>8}")
-    all_met = True
+    print(f"{'':34}{'through':>9}{'direct':>9}{'result':>8}{'interval':>13}{'target':>8}")
+    runs: dict[str, list[Run]] = {}
     for name in options.cases or CASES:
-        if importlib.util.find_spec(CASES[name].needs):
-            all_met &= measure(name, sides, options.rounds)
-        else:
+        if not importlib.util.find_spec(CASES[name].needs):
             print(f"{CASES[name].what}: not run, since {CASES[name].needs} is not installed")
-    for side in sides:
-        side.process.communicate()
+        elif name != "same":
+            runs[name] = []
+    all_met = True
+    for number in range(options.runs if runs else 1):
+        sides = Side("devmux", is_gpu), Side(f"cuda:{ordinal}" if is_gpu else "cpu", is_gpu)
+        if number == 0 and "same" in (options.cases or CASES):
+            all_met = compare(sides)
+        for name, earlier in runs.items():
+            earlier.append(measure(name, sides, options.rounds))
+        for side in sides:
+            side.process.communicate()
+    for name, all_runs in runs.items():
+        all_met &= report(CASES[name], all_runs)
     sys.exit(0 if all_met else 1)
 
 
