@@ -19,6 +19,13 @@
 #define FOLDER_INSIDE "/run/devmux"
 #define DRIVER_FOLDER_INSIDE "/usr/lib/devmux"
 #define DRIVER_INSIDE DRIVER_FOLDER_INSIDE "/" OPENCL_DRIVER_NAME
+#define PYTHON_INSIDE DRIVER_FOLDER_INSIDE "/python"
+
+/* The minor releases of Python 3 that get devmux without being told where it is. */
+enum {
+    OLDEST_PYTHON = 10,
+    NEWEST_PYTHON = 15,
+};
 
 struct path {
     char text[PATH_MAX];
@@ -114,6 +121,47 @@ static json_t *list_devices(const Devmux__DeviceList *list, const char *variable
     return entries;
 }
 
+/*
+ * PYTHONPATH would replace the image's own, and be lost to a script that sets it. But every Python
+ * looks in PREFIX/lib/python3N.zip, in a virtual environment too. Images have no such file, and a
+ * folder does as well.
+ */
+static json_t *python_mounts(const char *folder)
+{
+    static const char *const places[] = {"/usr/lib", "/usr/lib64", "/usr/local/lib",
+                                         "/opt/conda/lib"};
+    json_t *mounts = json_array();
+    add_mount(mounts, folder, PYTHON_INSIDE, "");
+    for (size_t i = 0; i < LENGTH(places); i++) {
+        for (int minor = OLDEST_PYTHON; minor <= NEWEST_PYTHON; minor++) {
+            char name[32];
+            snprintf(name, sizeof name, "python3%d.zip", minor);
+            add_mount(mounts, folder, places[i], name);
+        }
+    }
+    return mounts;
+}
+
+static bool add_torch(json_t *devices, const char *folder, const char *variable,
+                      struct status *status)
+{
+    struct path real;
+    struct path built;
+    if (!realpath(folder, real.text))
+        return fail(status, CODE_NOT_FOUND, "--torch: cannot find %s: %m", folder);
+    snprintf(built.text, sizeof built.text, "%s/devmux/torch/built", real.text);
+    if (access(built.text, F_OK) != 0)
+        return invalid(status, "--torch: %s was not made by python -m devmux.torch.containers",
+                       folder);
+    json_t *mounts = python_mounts(real.text);
+    if (!json_array_size(mounts))
+        return json_decref(mounts), invalid(status, "--torch: the folder's path is not UTF-8");
+    json_array_append_new(devices,
+                          json_pack("{s:s, s:{s:[ss], s:o}}", "name", "torch", "containerEdits",
+                                    "env", variable, "DEVMUX_TORCH=cuda", "mounts", mounts));
+    return true;
+}
+
 static bool write_spec(const json_t *spec, const char *path, struct status *status)
 {
     AUTO_FREE char *text = json_dumps(spec, JSON_INDENT(2));
@@ -138,8 +186,10 @@ bool verb_cdi(struct invocation *invocation, struct status *status)
                     status) ||
         !add_libraries(mounts, status))
         return false;
-    json_auto_t *spec = json_pack("{s:s, s:s, s:o, s:{s:O}}", "cdiVersion", "0.5.0", "kind", KIND,
-                                  "devices", list_devices(answer.reply->devices, variable.text),
-                                  "containerEdits", "mounts", mounts);
+    json_auto_t *devices = list_devices(answer.reply->devices, variable.text);
+    if (invocation->torch && !add_torch(devices, invocation->torch, variable.text, status))
+        return false;
+    json_auto_t *spec = json_pack("{s:s, s:s, s:O, s:{s:O}}", "cdiVersion", "0.5.0", "kind", KIND,
+                                  "devices", devices, "containerEdits", "mounts", mounts);
     return write_spec(spec, invocation->output, status);
 }

@@ -15,7 +15,7 @@ struct invocation {
     const char *socket, *device, *container, *group;
     const char *priority, *weight, *device_time, *memory, *reserve;
     const char *interval, *count, *last, *timeout, *output, *duration, *listen, *shards;
-    const char *grace, *name, *cgroup;
+    const char *grace, *name, *cgroup, *torch;
     bool charges_executors;
     bool json, help, version, seal, is_private, without_torch, force, in_full, waits, once;
 };

@@ -1,63 +1,18 @@
 /* `devctl ps`: a row for each attachment. */
 #include "client/devctl/jobs.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "client/devctl/output.h"
+#include "client/devctl/process.h"
 #include "client/devctl/reservations.h"
-#include "proto/base/text.h"
 #include "proto/model/requested_limits.h"
 
 enum {
-    SHORT_CGROUP = 24 /* bytes of its end */
+    SHORT_CGROUP = 24, /* bytes of its end */
+    CONTAINER_COLUMN = 8,
 };
-
-/* Empty where unknown. Reading these can block, so it is not left to the supervisor. */
-struct process {
-    char command_line[4096], cgroup[4096];
-};
-
-static size_t read_of_process(uint32_t pid, const char *name, char *text, size_t size)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/%s", pid, name);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? 0 : read(fd, text, size - 1);
-    size_t length = got > 0 ? (size_t)got : 0;
-    text[length] = '\0';
-    return length;
-}
-
-/* Under cgroups version 1 a process has many paths, and the deepest says the most. */
-static void find_cgroup(uint32_t pid, struct process *process)
-{
-    char lines[16384];
-    read_of_process(pid, "cgroup", lines, sizeof lines);
-    for (char *rest = lines, *line = NULL; (line = strsep(&rest, "\n"));) {
-        const char *path = strstr(line, ":/");
-        if (path && strlen(path + 1) >= strlen(process->cgroup))
-            snprintf(process->cgroup, sizeof process->cgroup, "%s", path + 1);
-    }
-    text_clean(process->cgroup, TEXT_ONE_LINE);
-}
-
-/* From another PID namespace, or once the job has gone, its pid would be some other process's. */
-static struct process look_up(const Devmux__JobList *list, const Devmux__Job *job)
-{
-    struct process process = {0};
-    if (job->ending || list->asker_pid != (uint32_t)getpid())
-        return process;
-    find_cgroup(job->pid, &process);
-    size_t length =
-        read_of_process(job->pid, "cmdline", process.command_line, sizeof process.command_line);
-    for (size_t i = 0; i + 1 < length; i++)
-        if (!process.command_line[i])
-            process.command_line[i] = ' ';
-    text_clean(process.command_line, TEXT_ONE_LINE);
-    return process;
-}
 
 const Devmux__Usage *job_usage(const Devmux__Job *job)
 {
@@ -88,7 +43,7 @@ static json_t *job_json(const Devmux__Job *job, const struct process *process)
 {
     const Devmux__Usage *usage = job_usage(job);
     /* clang-format off */
-    return json_pack("{sI sI ss so so so so ss so sb ss sI sI so sb ss so sI sI sb sI sI sI sI so}",
+    return json_pack("{sI sI ss so so so so so so ss so sb ss sI sI so sb ss so sI sI sb sI sI sI sI so}",
         "pid", (json_int_t)job->pid,
         "uid", (json_int_t)job->uid,
         "user", user_name(job->uid).text,
@@ -96,6 +51,8 @@ static json_t *job_json(const Devmux__Job *job, const struct process *process)
         "command", json_known_text(job->command),
         "command_line", json_known_text(process->command_line),
         "cgroup", json_known_text(process->cgroup),
+        "container", json_known_text(process->container),
+        "container_id", json_known_text(process->container_id),
         "device", job->device,
         "group", json_known_text(job->group),
         "private", job->is_private,
@@ -121,7 +78,7 @@ json_t *jobs_json(const Devmux__JobList *list)
 {
     json_t *jobs = json_array();
     for (size_t i = 0; i < list->n_jobs; i++) {
-        struct process process = look_up(list, list->jobs[i]);
+        struct process process = process_of(list, list->jobs[i]);
         json_array_append_new(jobs, job_json(list->jobs[i], &process));
     }
     return jobs;
@@ -148,6 +105,7 @@ static void add_job(struct libscols_line *row, const Devmux__Job *job,
     row_add(row, "%s", format_size(usage->memory_bytes + usage->suspended_bytes).text);
     row_add(row, "%s", format_known(100 * busy_share(usage->busy, job->stale), "%").text);
     row_add(row, "%" PRIu64, usage->queued_commands);
+    row_add(row, "%s", *process->container ? process->container : "-");
     if (in_full) {
         row_add(row, "%" PRIu32, job->weight);
         row_add(row, "%s", job->is_private ? "(private)" : *job->group ? job->group : "-");
@@ -181,14 +139,19 @@ static size_t print_other_users(const Devmux__JobList *list)
 
 void jobs_print(const Devmux__JobList *list, bool in_full)
 {
-#define FIRST_HEADINGS ">PID", "USER", "DEVICE", "PRIORITY", "STATE", ">MEMORY", ">BUSY", ">QUEUED"
+#define FIRST_HEADINGS \
+    ">PID", "USER", "DEVICE", "PRIORITY", "STATE", ">MEMORY", ">BUSY", ">QUEUED", "CONTAINER"
     static const char *const usual[] = {FIRST_HEADINGS, "CGROUP", "RELEASE", "COMMAND", NULL};
     static const char *const full[] = {FIRST_HEADINGS, ">WEIGHT", "GROUP", ">TIME",   ">LAUNCHES",
                                        "CGROUP",       "RELEASE", "NAME",  "COMMAND", NULL};
     struct libscols_table *table = table_new(in_full ? full : usual);
+    struct libscols_column *containers = scols_table_get_column(table, CONTAINER_COLUMN);
+    scols_column_set_flags(containers, SCOLS_FL_HIDDEN);
     for (size_t i = 0; i < list->n_jobs; i++) {
-        struct process process = look_up(list, list->jobs[i]);
+        struct process process = process_of(list, list->jobs[i]);
         add_job(table_add_row(table), list->jobs[i], &process, in_full);
+        if (*process.container)
+            scols_column_set_flags(containers, 0);
     }
     table_print(table);
     if (!print_other_users(list) && !list->n_jobs)

@@ -10,6 +10,7 @@
 #include "client/devctl/devices.h"
 #include "client/devctl/jobs.h"
 #include "client/devctl/output.h"
+#include "client/devctl/process.h"
 #include "client/devctl/watch.h"
 #include "client/support/environment.h"
 #include "proto/base/clock.h"
@@ -132,7 +133,7 @@ static void put_name(struct screen *screen, const char *name)
     put(screen, A_NORMAL, "%s%s", end == name ? "" : "..", end);
 }
 
-static void draw_job(struct screen *screen, const Devmux__Job *job)
+static void draw_job(struct screen *screen, const Devmux__JobList *list, const Devmux__Job *job)
 {
     const Devmux__Usage *usage = job_usage(job);
     begin_line(screen);
@@ -142,6 +143,11 @@ static void draw_job(struct screen *screen, const Devmux__Job *job)
     put_load(screen, busy_share(usage->busy, job->stale), usage->memory_bytes,
              usage->queued_commands);
     put_name(screen, job->name);
+    struct process process = process_of(list, job);
+    if (*process.container) {
+        begin_line(screen);
+        put(screen, A_DIM, "%7s in container %s", "", process.container);
+    }
 }
 
 static void draw_jobs(struct screen *screen, const Devmux__JobList *list,
@@ -154,7 +160,7 @@ static void draw_jobs(struct screen *screen, const Devmux__JobList *list,
         job_bar_width() + 7, "BUSY", "MEMORY", "QUEUED", "COMMAND");
     for (size_t i = 0; i < list->n_jobs; i++)
         if (strcmp(list->jobs[i]->device, device->info->id) == 0)
-            draw_job(screen, list->jobs[i]);
+            draw_job(screen, list, list->jobs[i]);
     for (size_t i = 0; i < device->load->n_users; i++) {
         const Devmux__UserLoad *user = device->load->users[i];
         if (!is_hidden(list, user))

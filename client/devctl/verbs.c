@@ -187,11 +187,13 @@ const struct verb verbs[] = {
 
     {"cdi", "", verb_cdi, "write a spec that gives containers the daemon",
      .details = "A Container Device Interface spec, in JSON. Its device 'socket' mounts the socket's\n"
-                "folder and the libraries. A GPU's id, or 'all', adds device nodes, and 'opencl'\n"
-                "makes devmux the container's OpenCL platform.",
+                "folder and the libraries. A GPU's id, or 'all', adds device nodes, 'opencl' makes\n"
+                "devmux the container's OpenCL platform, and 'torch' makes it PyTorch's \"cuda\".",
      .examples = "devctl cdi -o /etc/cdi/devmux.json\n"
                  "podman run --device devmux.local/device=socket IMAGE",
-     .options = OPTIONS({"output", "FILE", FIELD(output), "default: standard output", 'o'})},
+     .options = OPTIONS(
+         {"output", "FILE", FIELD(output), "default: standard output", 'o'},
+         {"torch", "FOLDER", FIELD(torch), "add 'torch', from python -m devmux.torch.containers"})},
 
     {"slurm", "[DEVICE[=FILE]...]", verb_slurm, "write the files that give Slurm the devices",
      .details = "It makes gres.conf and the line for devmux's plugin, and prints what slurm.conf\n"

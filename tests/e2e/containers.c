@@ -98,6 +98,24 @@ TEST(the_cdi_spec_offers_each_device_node)
     ck_assert_str_eq(file_text(file), printed.out);
 }
 
+TEST(the_cdi_spec_offers_torch_only_from_a_folder_that_was_made_for_it)
+{
+    daemon_start(MOCK_KERNELS);
+    const char *folder = scratch_path("python");
+    ck_assert_ptr_null(strstr(DEVCTL("cdi").out, "DEVMUX_TORCH"));
+    ck_assert_int_eq(DEVCTL("cdi", "--torch", folder).status, 3);
+    process_run(ARGV("mkdir", "-p", text_of("%s/devmux/torch", folder)));
+    ck_assert_contains(DEVCTL("cdi", "--torch", folder).err, "python -m devmux.torch.containers");
+
+    process_run(ARGV("mkdir", text_of("%s/devmux/torch/built", folder)));
+    struct outcome printed = DEVCTL("cdi", "--torch", folder);
+    json_auto_t *spec = spec_of(printed);
+    const json_t *mounts = edit_of(device_of(spec, "torch"), "mounts");
+    const json_t *mount = entry_with(mounts, "containerPath", "/opt/conda/lib/python312.zip");
+    ck_assert_str_eq(text_in(mount, "hostPath"), folder);
+    ck_assert_ptr_null(strstr(printed.out, "PYTHONPATH"));
+}
+
 TEST(there_is_no_cdi_spec_for_a_folder_that_has_the_admin_socket)
 {
     multi_user_start(MOCK_KERNELS);
@@ -125,4 +143,76 @@ TEST(a_job_in_another_pid_namespace_is_known_by_its_pid_on_the_node)
     ck_assert_int_eq(number_in(json_array_get(node_jobs(), 0), "pid"), job);
     process_kill(job);
     WAIT_UNTIL(node_job_count() == 0);
+}
+
+#define SHORT_ID "0123456789ab"
+#define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define OTHER_ID "ffff56789abcdef0123456789abcdef0123456789abcdef0123456789abcdef0"
+
+/* Stands in for conmon, and runs the words after its options. */
+static const char *conmon(void)
+{
+    const char *script = "#!/bin/sh\nshift 4\n\"$@\"\nexit\n";
+    const char *path = text_of("%s/conmon", scratch_path("bin"));
+    process_run(ARGV("install", "-D", scratch_file("script", script, strlen(script)), path));
+    return path;
+}
+
+/* The command ends with a job that stays. */
+static pid_t start_in_container(const char *const *command)
+{
+    require_namespaces();
+    daemon_start(ONLY_MOCK "kernel_fault = hang\n");
+    ck_assert(unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+    process_start(command);
+    WAIT_UNTIL(node_job_count() == 1);
+    return (pid_t)number_in(json_array_get(node_jobs(), 0), "pid");
+}
+
+/* "ID CONTAINER", as ps has them once the job seems to be in that cgroup. */
+static const char *container_in(pid_t job, const char *cgroup)
+{
+    const char *line = text_of("0::%s\n", cgroup);
+    const char *path = text_of("/proc/%d/cgroup", job);
+    umount(path);
+    ck_assert_int_eq(mount(scratch_file("cgroup", line, strlen(line)), path, NULL, MS_BIND, NULL),
+                     0);
+    const json_t *listed = json_array_get(node_jobs(), 0);
+    if (json_is_null(json_object_get(listed, "container")))
+        return "none";
+    return text_of("%s %s", text_in(listed, "container_id"), text_in(listed, "container"));
+}
+
+TEST(ps_finds_a_containers_id_in_the_cgroups_of_each_runtime)
+{
+    pid_t job = start_in_container(ARGV(built("examples/scale")));
+    const char *const cgroups[] = {
+        "/machine.slice/libpod-" ID ".scope/container",
+        "/system.slice/docker-" ID ".scope/docker/" OTHER_ID,
+        "/kubepods/besteffort/pod0f9e8d7c-1234-4321-8765-0123456789ab/" ID,
+        "/system.slice/kubepods-besteffort.slice:cri-containerd:" ID,
+    };
+    for (size_t i = 0; i < LENGTH(cgroups); i++)
+        ck_assert_str_eq(container_in(job, cgroups[i]), ID " " SHORT_ID);
+    ck_assert_contains(DEVCTL("ps").out, "CONTAINER");
+    ck_assert_str_eq(container_in(job, "/" ID "0/" SHORT_ID "/" ID "x"), "none");
+    ck_assert_ptr_null(strstr(DEVCTL("ps").out, "CONTAINER"));
+}
+
+TEST(a_container_has_the_name_that_its_outermost_conmon_has)
+{
+    const char *parent = conmon();
+    pid_t job = start_in_container(ARGV(parent, "-c", ID, "-n", "trainer", parent, "-c", ID, "-n",
+                                        "forged", built("examples/scale")));
+    ck_assert_str_eq(container_in(job, "/docker/" OTHER_ID), OTHER_ID " ffff56789abc");
+    ck_assert_str_eq(container_in(job, "/user.slice"), ID " trainer");
+    ck_assert_str_eq(container_in(job, "/libpod-" ID ".scope"), ID " trainer");
+    ck_assert_contains(DEVCTL("top", "--count", "1").out, " trainer ");
+}
+
+TEST(a_containers_name_that_no_runtime_would_take_is_not_shown)
+{
+    pid_t job = start_in_container(
+        ARGV(conmon(), "-c", ID, "-n", "a\033[2J\n\xff", built("examples/scale")));
+    ck_assert_str_eq(container_in(job, "/"), ID " " SHORT_ID);
 }

@@ -92,6 +92,16 @@ is() {
     [ "$(property ActiveState "${@:2}")" = "$1" ]
 }
 
+# Usage: install_package SUFFIX SCRIPT   with that added to its version, and sed run on its devmuxd
+install_package() {
+    rm -rf /tmp/new
+    dpkg-deb --raw-extract build/devmux_*.deb /tmp/new
+    sed -i "/^Version:/s/\$/$1/" /tmp/new/DEBIAN/control
+    LC_ALL=C sed -i "$2" /tmp/new/usr/bin/devmuxd
+    dpkg-deb -Znone --build /tmp/new devmux_NEW.deb
+    block Upgrade | follow 2>&1 | tee /tmp/installation
+}
+
 # Kills the supervisor, and waits for the one that systemd starts.
 crash() {
     local restarts
