@@ -3,6 +3,8 @@
 
 .PHONY: test-node test-node-quick
 
+PYTHON_SOURCES += tests/node
+
 PACKAGES += $(if $(filter test-node test-node-quick,$(MAKECMDGOALS)), \
 	debhelper mmdebstrap e2fsprogs qemu-system-x86)
 PACKAGES += $(if $(filter test-node,$(MAKECMDGOALS)),$(PYTHON_PACKAGES) g++ patchelf)
