@@ -112,7 +112,7 @@ DAEMON_LIBS = -luv -linih -lseccomp -lsystemd -lsodium -lhwloc $(MSGPACK_LIBS) -
 LIBRARY_OBJECTS := $(call objects_under,client/lib client/support) \
 	$(filter-out %/npy.o,$(FORMAT_OBJECTS)) $(PROTO_OBJECTS)
 
-PROGRAMS := $(addprefix $(BUILD)/bin/,devmuxd devctl devmux-train devmux-bench)
+PROGRAMS := $(addprefix $(BUILD)/bin/,devmuxd devctl devmux-train devmux-bench devmux-kubernetes)
 LIBRARY := $(BUILD)/lib/libdevmux.so
 
 all: $(PROGRAMS) $(LIBRARY) $(BUILD)/lib/libdevmux.a $(BUILD)/lib/pkgconfig/devmux.pc \

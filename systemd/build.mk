@@ -20,11 +20,12 @@ POLICY = $(DESTDIR)$(SYSCONFDIR)/devmux/devmux.conf
 COMPLETIONS = $(DESTDIR)$(DATADIR)/bash-completion/completions
 
 # Each is PROGRAM.SECTION, and has a summary.
-MANUALS := devmuxd.8 devctl.1 devmux-train.1 devmux-bench.1
+MANUALS := devmuxd.8 devctl.1 devmux-train.1 devmux-bench.1 devmux-kubernetes.8
 summary.devmuxd := share accelerators among jobs
 summary.devctl := inspect and manage devmux
 summary.devmux-train := train a classifier through devmux
 summary.devmux-bench := measure what devmux costs
+summary.devmux-kubernetes := offer devmux to the kubelet
 manual_path = $(DESTDIR)$(DATADIR)/man/man$(subst .,,$(suffix $(1)))/$(1)
 
 configured = sed -e 's|@BINDIR@|$(BINDIR)|' -e 's|@SYSCONFDIR@|$(SYSCONFDIR)|' \

@@ -45,4 +45,4 @@ _devmux() {
     __ltrim_colon_completions "$cur"
 }
 
-complete -F _devmux devctl devmuxd devmux-train devmux-bench
+complete -F _devmux devctl devmuxd devmux-train devmux-bench devmux-kubernetes

@@ -43,6 +43,7 @@ TEST(install_honours_prefix_and_destdir_and_uninstall_undoes_it)
         shell("find \"$STAGE\" ! -type d ! -path '*/doc/devmux/*' -printf '%P\\n' | LC_ALL=C sort"),
         "opt/devmux/bin/devctl\n"
         "opt/devmux/bin/devmux-bench\n"
+        "opt/devmux/bin/devmux-kubernetes\n"
         "opt/devmux/bin/devmux-train\n"
         "opt/devmux/bin/devmuxd\n"
         "opt/devmux/etc/devmux/devmux.conf\n"
@@ -62,8 +63,10 @@ TEST(install_honours_prefix_and_destdir_and_uninstall_undoes_it)
         "opt/devmux/lib/sysusers.d/devmux.conf\n"
         "opt/devmux/share/bash-completion/completions/devctl\n"
         "opt/devmux/share/bash-completion/completions/devmux-bench\n"
+        "opt/devmux/share/bash-completion/completions/devmux-kubernetes\n"
         "opt/devmux/share/bash-completion/completions/devmux-train\n"
         "opt/devmux/share/bash-completion/completions/devmuxd\n"
+        "opt/devmux/share/devmux/kubernetes/device-plugin.yaml\n"
         "opt/devmux/share/devmux/slurm/allocation.c\n"
         "opt/devmux/share/devmux/slurm/allocation.h\n"
         "opt/devmux/share/devmux/slurm/command.c\n"
@@ -72,6 +75,7 @@ TEST(install_honours_prefix_and_destdir_and_uninstall_undoes_it)
         "opt/devmux/share/man/man1/devctl.1\n"
         "opt/devmux/share/man/man1/devmux-bench.1\n"
         "opt/devmux/share/man/man1/devmux-train.1\n"
+        "opt/devmux/share/man/man8/devmux-kubernetes.8\n"
         "opt/devmux/share/man/man8/devmuxd.8\n");
     ck_assert_contains(shell("cat \"$PKG_CONFIG_PATH/devmux.pc\""), "libdir=/opt/devmux/lib\n");
     shell("for program in \"$ROOT\"/bin/*; do \"$program\" --help; done");

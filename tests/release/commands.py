@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from tree import BUILD, ENVIRONMENT, ROOT, run
 
-PROGRAMS = {"devctl", "devmuxd", "devmux-train", "devmux-bench"}
+PROGRAMS = {"devctl", "devmuxd", "devmux-train", "devmux-bench", "devmux-kubernetes"}
 ASSIGNMENT = re.compile(r"\w+=.*")
 
 
