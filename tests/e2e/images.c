@@ -88,7 +88,7 @@ TEST(an_image_is_checked_against_the_device)
     hang_up();
 }
 
-TEST(a_launchs_images_are_checked_against_their_tensors_and_the_kernel)
+TEST(a_launchs_images_are_checked_and_a_refused_one_leaves_their_pixels_failed)
 {
     static char code[] = "kernel void k(image2d_t a, image2d_t b, sampler_t s) {}";
     daemon_start(OPENCL_AND_MOCK);
@@ -120,5 +120,10 @@ TEST(a_launchs_images_are_checked_against_their_tensors_and_the_kernel)
     ck_assert_contains(refusal_of(good, plain, sampler), "was given a pointer");
     ck_assert_contains(refusal_of(good, sampler, sampler), "was given a sampler");
     ck_assert_contains(refusal_of(good, good, raw), "was given 8 raw bytes");
+
+    struct argument written = good;
+    written.access = ACCESS_READ_WRITE;
+    refusal_of(good, written, raw);
+    ck_assert_contains(refusal_of(good, good, sampler), "that failed work left unwritten");
     hang_up();
 }
