@@ -91,6 +91,9 @@ struct backend_launch {
     uint64_t shared_bytes;
     const struct backend_argument *arguments;
     size_t argument_count;
+    uint64_t expected_ns; /* 0 if that is not known */
+    /* It has no effect but on the tensors that it writes, so it may pass launches that use none. */
+    bool may_overlap;
 };
 
 /* Work that blocks, or that queues its own on the vendor's stream: a loadable plugin's. */
@@ -247,6 +250,8 @@ struct backend {
     bool frees_wait;
     /* Where `region_bytes` reaches, copies and fills wait for the threads that run kernels. */
     bool copies_wait;
+    /* On a CPU, the driver's threads free what queuing each command has allocated. */
+    bool frees_on_own_threads;
     /* Loading code needs a lull (lull.h), and the vendor's libraries load theirs at first use. */
     bool loads_wait;
     /* If so, `kernel_find` never runs beside a call that queues work. */

@@ -30,3 +30,19 @@ char *source_compose(const Devmux__Source *source, const char *prelude)
     fputc('\n', out);
     return must(fclose(out) == 0 ? text : NULL);
 }
+
+static bool names_printf(const void *text, size_t size)
+{
+    return size && memmem(text, size, "printf", strlen("printf"));
+}
+
+bool source_has_declared_effects(const Devmux__Source *source)
+{
+    bool prints = names_printf(source->code.data, source->code.len);
+    for (size_t i = 0; i < source->n_headers; i++)
+        prints |= names_printf(source->headers[i]->text.data, source->headers[i]->text.len);
+    for (size_t i = 0; i < source->n_defines; i++)
+        prints |= names_printf(source->defines[i], strlen(source->defines[i]));
+    return source->language == DEVMUX__LANGUAGE__LANGUAGE_PORTABLE && !prints && !source->n_units &&
+           !source->n_compiler_flags;
+}

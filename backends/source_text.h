@@ -8,3 +8,9 @@
  * Defines go in the text because no two vendors quote their options alike.
  */
 char *source_compose(const Devmux__Source *source, const char *prelude);
+
+/*
+ * Whether its kernels do nothing but what their arguments declare. A program that was written for
+ * OpenCL's own queues may write through a pointer to const, so that takes portable source.
+ */
+bool source_has_declared_effects(const Devmux__Source *source);

@@ -21,7 +21,6 @@
 enum {
     MAX_DEVICES = 64,
     MAX_THREADS = 1024,
-    HUGE_PAGE = 2 << 20,
     MOVED_PIECE = 16 << 20,
 };
 

@@ -13,6 +13,7 @@
     X(CreateKernelsInProgram) X(CreateProgramWithBinary) X(CreateProgramWithSource) \
     X(CreateSubBuffer) X(EnqueueCopyBuffer) X(EnqueueCopyBufferRect) X(EnqueueFillBuffer) \
     X(EnqueueMarkerWithWaitList) X(EnqueueNDRangeKernel) X(EnqueueReadBuffer) \
+    X(EnqueueNativeKernel) \
     X(EnqueueReadBufferRect) X(EnqueueWriteBuffer) X(EnqueueWriteBufferRect) X(Finish) X(Flush) \
     X(GetDeviceIDs) X(GetDeviceInfo) X(GetEventInfo) X(GetEventProfilingInfo) \
     X(GetKernelArgInfo) X(GetKernelInfo) X(GetKernelWorkGroupInfo) X(GetPlatformIDs) \

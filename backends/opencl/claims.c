@@ -22,8 +22,7 @@ static bool is_loose(const struct opencl_claim *claim)
 /* Commands that truly share bytes have been ordered already, or their job wants them not to be. */
 static bool conflict(const struct opencl_claim *a, const struct opencl_claim *b)
 {
-    if (a->region != b->region || !(a->writes || b->writes) || a->end <= b->start ||
-        b->end <= a->start)
+    if (!opencl_claims_meet(a, b))
         return false;
     return a->has_gaps || b->has_gaps || a->end <= b->start + b->lead ||
            b->end <= a->start + a->lead;

@@ -19,6 +19,13 @@ static inline struct opencl_claim opencl_claim_on(struct backend_region *region,
     return (struct opencl_claim){region, offset - lead, offset + size, lead};
 }
 
+/* Whether their sub-buffers overlap, and either is written. */
+static inline bool opencl_claims_meet(const struct opencl_claim *a, const struct opencl_claim *b)
+{
+    return a->region == b->region && (a->writes || b->writes) && a->start < b->end &&
+           b->start < a->end;
+}
+
 /* The sub-buffer, for the stream's next command, which then waits until it may use that. */
 bool opencl_claim(struct backend_stream *stream, const struct opencl_claim *claim, cl_mem *memory,
                   struct status *status);

@@ -195,6 +195,18 @@ static bool works_in_place(const struct opencl_device *device)
     return in_place;
 }
 
+static void open_unordered_queue(struct opencl_device *device, const Devmux__Device *info)
+{
+    if (device->is_cpu)
+        device->unordered = cl.CreateCommandQueue(device->context, device->id,
+                                                  CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
+    bool has_spares =
+        device->unordered && device->is_pocl && info->compute_units &&
+        number_of(device->id, CL_DEVICE_EXECUTION_CAPABILITIES) & CL_EXEC_NATIVE_KERNEL;
+    spare_threads_init(&device->spare_threads, device->unordered,
+                       has_spares ? info->compute_units - 1 : 0);
+}
+
 static bool open_device(const struct backend_config *config, const Devmux__Device *info,
                         struct backend_device **out, struct status *status)
 {
@@ -227,6 +239,7 @@ static bool open_device(const struct backend_config *config, const Devmux__Devic
                                       "the device does not work in place on host memory"});
     if (config->daemon && device->is_pocl && device->is_cpu)
         device->compiler = opencl_compiler_create(config->daemon, info);
+    open_unordered_queue(device, info);
     *out = (struct backend_device *)device;
     return true;
 }
@@ -250,6 +263,11 @@ bool opencl_open(const struct backend_config *config, const Devmux__Device *info
 void opencl_close(struct backend_device *handle)
 {
     struct opencl_device *device = (struct opencl_device *)handle;
+    spare_threads_let_go(&device->spare_threads);
+    if (device->unordered) {
+        cl.Finish(device->unordered);
+        cl.ReleaseCommandQueue(device->unordered);
+    }
     for (size_t i = 0; i < LENGTH(device->samplers); i++)
         if (device->samplers[i])
             cl.ReleaseSampler(device->samplers[i]);

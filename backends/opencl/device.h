@@ -3,6 +3,7 @@
 
 #include "backends/backend.h"
 #include "backends/opencl/api.h"
+#include "backends/opencl/spare_threads.h"
 
 struct opencl_device {
     cl_device_id id;
@@ -18,6 +19,8 @@ struct opencl_device {
     struct marker *unreached;              /* batches whose claims still hold */
     size_t loose_claims;                   /* how many of those claims are loose; see claims.c */
     cl_sampler samplers[SAMPLER_SETTINGS]; /* each made at its first use */
+    cl_command_queue unordered; /* of a CPU, if its driver has such queues; see overlap.h */
+    struct spare_threads spare_threads;
 };
 
 bool opencl_check_setting(const Devmux__Setting *setting, struct status *status);

@@ -4,6 +4,7 @@
 #include "backends/opencl/claims.h"
 #include "backends/opencl/compiler.h"
 #include "backends/opencl/image.h"
+#include "backends/opencl/overlap.h"
 #include "backends/opencl/region.h"
 #include "backends/opencl/stream.h"
 
@@ -56,6 +57,40 @@ static bool check_count(cl_kernel kernel, size_t count, struct status *status)
            invalid(status, "the kernel takes %u arguments, not %zu", parameters, count);
 }
 
+static cl_int enqueue(cl_command_queue queue, const struct backend_launch *launch,
+                      cl_uint wait_count, const cl_event *waits, cl_event *event)
+{
+    return cl.EnqueueNDRangeKernel(queue, (cl_kernel)launch->kernel, launch->rank, launch->offset,
+                                   launch->range, launch->group[0] ? launch->group : NULL,
+                                   wait_count, waits, event);
+}
+
+static bool is_brief(const struct backend_launch *launch)
+{
+    return launch->expected_ns && launch->expected_ns <= BRIEF_KERNEL_TIME;
+}
+
+/* Kernels that are all brief gain less by overlapping than it costs. */
+static bool queue_launch(struct stream *stream, const struct backend_launch *launch,
+                         size_t first_claim, struct status *status)
+{
+    cl_event event = NULL;
+    if (!launch->may_overlap || !stream->device->unordered ||
+        (is_brief(launch) && !stream->overlap.count)) {
+        stream_count_launch(stream);
+        cl_int error = enqueue(stream->queue, launch, WAITS_AND(stream, &event));
+        return stream_queued(stream, error, &event, "clEnqueueNDRangeKernel", status);
+    }
+    struct overlap_order order;
+    overlap_plan(stream, first_claim, &order);
+    cl_int error = order.wait_count ? enqueue(stream->device->unordered, launch, order.wait_count,
+                                              order.waits, &event)
+                                    : enqueue(stream->queue, launch, WAITS_AND(stream, &event));
+    if (error == CL_SUCCESS)
+        overlap_add(stream, &order, event);
+    return opencl_check(error, "clEnqueueNDRangeKernel", status);
+}
+
 bool opencl_launch(struct backend_stream *handle, const struct backend_launch *launch,
                    struct status *status)
 {
@@ -68,16 +103,17 @@ bool opencl_launch(struct backend_stream *handle, const struct backend_launch *l
     for (size_t i = 0; i < launch->argument_count; i++)
         if (argument_has_tensor(launch->arguments[i].kind))
             opencl_region_tidy(launch->arguments[i].region);
+    struct opencl_device *device = stream->device;
+    if (is_brief(launch))
+        spare_threads_note_brief(&device->spare_threads, stream, !device->unreached);
+    else
+        spare_threads_let_go(&device->spare_threads);
+
+    size_t first_claim = stream_batch(stream)->claim_count;
     for (cl_uint i = 0; i < launch->argument_count; i++)
         if (!set_argument(handle, launch, i, status))
             return false;
-
-    stream_count_launch(stream);
-    opencl_compiler_note_launch(stream->device->compiler);
-    cl_event event = NULL;
-    cl_int error =
-        cl.EnqueueNDRangeKernel(stream->queue, kernel, launch->rank, launch->offset, launch->range,
-                                launch->group[0] ? launch->group : NULL, WAITS_AND(stream, &event));
-    return stream_queued(stream, error, &event, "clEnqueueNDRangeKernel", status) &&
+    opencl_compiler_note_launch(device->compiler);
+    return queue_launch(stream, launch, first_claim, status) &&
            opencl_images_write_back(handle, launch, status);
 }

@@ -21,6 +21,7 @@ const struct backend opencl_backend = {
     .type = "OPENCL",
     .times_overlap = true,
     .copies_wait = true,
+    .frees_on_own_threads = true,
     .check_setting = opencl_check_setting,
     .enumerate = opencl_enumerate,
     .compiler_main = compiler_main,

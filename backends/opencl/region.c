@@ -33,6 +33,14 @@ static bool create_buffer(struct opencl_region *region, struct status *status)
     return opencl_check(error, "clCreateBuffer", status);
 }
 
+/* Kernels run faster on them, but a job with a few small tensors is not to take a whole one. */
+static void use_huge_pages(struct opencl_region *region)
+{
+    if (region->has_small_pages)
+        own_pages_make_huge(region->bytes, region->size);
+    region->has_small_pages = false;
+}
+
 /*
  * A CPU driver copies on the threads that run its kernels, so behind a kernel that never ends it
  * gives no byte back. Its regions therefore lie in memory of the executor's own.
@@ -42,11 +50,13 @@ bool opencl_region_create(struct backend_device *handle, uint64_t size, struct b
 {
     const struct opencl_device *device = (struct opencl_device *)handle;
     char *bytes = NULL;
-    if (device->works_in_place && (bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
-                                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) == MAP_FAILED)
+    if (device->works_in_place && !(bytes = own_pages_map(size)))
         return fail_as(status, CODE_RESOURCE_EXHAUSTED, REASON_DEVICE_FULL, "mmap: %m");
     struct opencl_region *region = NEW(struct opencl_region);
-    *region = (struct opencl_region){.device = device, .bytes = bytes, .size = size};
+    *region = (struct opencl_region){
+        .device = device, .bytes = bytes, .size = size, .has_small_pages = bytes};
+    if (size > HUGE_PAGE)
+        use_huge_pages(region);
     if (!create_buffer(region, status)) {
         opencl_region_destroy((struct backend_region *)region);
         return false;
@@ -162,6 +172,8 @@ bool opencl_region_view(struct backend_region *handle, uint64_t offset, uint64_t
     struct opencl_view *view = NULL;
     HASH_FIND_BYHASHVALUE(hh, region->views, &range, sizeof range, hash, view);
     if (!view) {
+        if (offset + size > HUGE_PAGE / 2)
+            use_huge_pages(region);
         cl_int error = CL_SUCCESS;
         cl_mem created =
             cl.CreateSubBuffer(region->memory, 0, CL_BUFFER_CREATE_TYPE_REGION, &range, &error);

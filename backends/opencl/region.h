@@ -9,6 +9,7 @@ struct opencl_region {
     cl_mem memory; /* NULL while it is vacant */
     char *bytes;   /* under it, if the device works in place */
     size_t size;
+    bool has_small_pages;      /* of its own, under `bytes` */
     struct opencl_view *views; /* the loop's, while the region lives */
 };
 

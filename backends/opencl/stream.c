@@ -42,12 +42,20 @@ static void drop_waits(struct stream *stream)
 {
     while (stream->wait_count)
         release(stream->waits[--stream->wait_count]);
+    stream->overlap.loose_count = 0;
+}
+
+void stream_end_overlap(struct stream *stream)
+{
+    while (stream->overlap.count)
+        release(stream->overlap.launches[--stream->overlap.count].event);
 }
 
 void opencl_stream_destroy(struct backend_stream *handle)
 {
     struct stream *stream = (struct stream *)handle;
     drop_waits(stream);
+    stream_end_overlap(stream);
     if (stream->open)
         opencl_marker_release((struct backend_marker *)stream->open);
     cl.ReleaseCommandQueue(stream->queue);
@@ -58,6 +66,8 @@ void opencl_stream_destroy(struct backend_stream *handle)
 struct marker *stream_batch(struct stream *stream)
 {
     if (!stream->open) {
+        if (stream->device->spare_threads.stream != stream)
+            spare_threads_let_go(&stream->device->spare_threads);
         stream->open = NEW(struct marker);
         *stream->open = (struct marker){stream->device, .stream = stream};
         DL_APPEND(stream->device->unreached, stream->open);
@@ -83,13 +93,19 @@ void opencl_stream_note(struct backend_stream *handle, cl_event event)
     *slot = event;
 }
 
+void stream_advance(struct stream *stream, cl_event event)
+{
+    drop_waits(stream);
+    opencl_stream_note((struct backend_stream *)stream, event);
+}
+
 bool stream_queued(struct stream *stream, cl_int error, const cl_event *event, const char *call,
                    struct status *status)
 {
     if (!opencl_check(error, call, status))
         return false;
-    drop_waits(stream);
-    opencl_stream_note((struct backend_stream *)stream, *event);
+    stream_end_overlap(stream);
+    stream_advance(stream, *event);
     return true;
 }
 
@@ -126,20 +142,35 @@ static cl_event end_of(const struct marker *marker)
     return marker->last ? marker->last : marker->first;
 }
 
-bool opencl_wait(struct backend_stream *handle, struct backend_marker *marker,
-                 struct status *status)
+static bool wait_for(struct stream *stream, cl_event event, struct status *status)
 {
-    struct stream *stream = (struct stream *)handle;
-    cl_event event = end_of((struct marker *)marker);
     if (!opencl_check(cl.RetainEvent(event), "clRetainEvent", status))
         return false;
     APPEND(stream->waits, stream->wait_count) = event;
     return true;
 }
 
+/* A claim may wait for a batch that is still open, whose end has yet to follow all its launches. */
+bool opencl_wait(struct backend_stream *handle, struct backend_marker *awaited,
+                 struct status *status)
+{
+    struct stream *stream = (struct stream *)handle;
+    const struct marker *marker = (struct marker *)awaited;
+    const struct stream *other = marker->stream;
+    for (unsigned i = 0; other && other->open == marker && i < other->overlap.loose_count; i++)
+        if (!wait_for(stream, other->waits[i], status))
+            return false;
+    return wait_for(stream, end_of(marker), status);
+}
+
 /* Leaves the stream with a first event, and with no wait that is not yet in a command. */
 static bool settle(struct stream *stream, struct status *status)
 {
+    if (stream->overlap.has_unflushed &&
+        !opencl_check(cl.Flush(stream->device->unordered), "clFlush", status))
+        return false;
+    stream->overlap.has_unflushed = false;
+    stream_end_overlap(stream);
     if (stream_batch(stream)->first && !stream->wait_count)
         return true;
     cl_event event = NULL;
@@ -151,6 +182,7 @@ bool opencl_stream_lend(struct backend_stream *handle, cl_command_queue *queue,
                         struct status *status)
 {
     struct stream *stream = (struct stream *)handle;
+    spare_threads_let_go(&stream->device->spare_threads);
     open_gate(stream);
     *queue = stream->queue;
     return settle(stream, status);
@@ -184,6 +216,7 @@ enum marker_state opencl_poll(struct backend_marker *handle, struct backend_time
     if (error == CL_SUCCESS && state > CL_COMPLETE)
         return MARKER_PENDING;
     batch_drop_claims(marker);
+    marker->device->spare_threads.progress++;
     if (!opencl_check(error == CL_SUCCESS ? state : error, "the command ended abnormally",
                       status)) {
         /* The specification leaves the context undefined after that. */

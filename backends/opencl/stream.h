@@ -3,6 +3,22 @@
 
 #include "backends/opencl/device.h"
 
+enum {
+    MAX_OVERLAPPING = 32
+};
+
+/* Launches in a row, within one batch. The rest follow the first, and it all that came before. */
+struct overlap {
+    struct overlap_launch {
+        cl_event event;
+        size_t first_claim, end_claim; /* in the batch */
+        uint32_t follows;              /* a bit for each earlier one, directly or not */
+    } launches[MAX_OVERLAPPING];
+    unsigned count;
+    unsigned loose_count; /* not yet followed in the stream's queue, and so first in its waits */
+    bool has_unflushed;   /* in the unordered queue */
+};
+
 struct stream {
     struct opencl_device *device;
     cl_command_queue queue;
@@ -11,6 +27,7 @@ struct stream {
     cl_uint wait_count;
     unsigned launches; /* since the previous marker */
     cl_event gate;     /* what the later launches of the open batch wait for, or NULL */
+    struct overlap overlap;
 };
 
 /* A batch of commands. */
@@ -36,7 +53,13 @@ struct marker *stream_batch(struct stream *stream);
 bool stream_queued(struct stream *stream, cl_int error, const cl_event *event, const char *call,
                    struct status *status);
 
-/* Comes before each launch is queued. */
+/* As that does on success, but the command is one of the stream's `overlap`, which goes on. */
+void stream_advance(struct stream *stream, cl_event event);
+
+/* The next launch follows everything. */
+void stream_end_overlap(struct stream *stream);
+
+/* Comes before each launch that is queued in order. */
 void stream_count_launch(struct stream *stream);
 
 bool opencl_stream_create(struct backend_device *device, int priority,

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <utlist.h>
 
+#include "daemon/executor/commands/builders.h"
 #include "daemon/executor/core/kept_request.h"
 #include "daemon/executor/core/object.h"
 #include "daemon/executor/core/reply.h"
@@ -151,18 +152,30 @@ static void receive_large(struct attachment *attachment, struct frame *frame)
     worker_push(&kept->executor->workers.decoder, &kept->task);
 }
 
+/* What a graph may hold is what a loop repeats, and has no id that would make each one differ. */
+static const Devmux__Request *decode(struct executor *executor, const struct frame *frame,
+                                     struct status *status)
+{
+    const Devmux__Request *request = repeats_find(&executor->repeats, frame);
+    if (request)
+        return request;
+    request = frame_decode(frame, &devmux__request__descriptor, &executor->arena, status);
+    const struct command_type *type = request ? command_type_for(request) : NULL;
+    if (type && type->is_recordable)
+        repeats_offer(&executor->repeats, frame, request);
+    return request;
+}
+
 /* Closes the frame's descriptors. False when the job has broken the protocol. */
 static bool take_frame(struct attachment *attachment, struct frame *frame, struct status *status)
 {
-    struct arena *arena = &attachment->executor->arena;
     bool ok = true;
     if (frame->size > MAX_LOOP_FRAME) {
         receive_large(attachment, frame);
     } else if (frame->size) { /* An empty one is the doorbell, whose work is done. */
-        const Devmux__Request *request =
-            frame_decode(frame, &devmux__request__descriptor, arena, status);
+        const Devmux__Request *request = decode(attachment->executor, frame, status);
         ok = request && dispatch_request(attachment, request, frame, status);
-        arena_clear(arena);
+        arena_clear(&attachment->executor->arena);
     }
     frame_close_fds(frame);
     return ok;

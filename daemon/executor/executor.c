@@ -8,6 +8,7 @@
 #include "backends/subprocess.h"
 #include "backends/support.h"
 #include "daemon/device_node.h"
+#include "daemon/executor/base/recycler.h"
 #include "daemon/executor/commands/peers.h"
 #include "daemon/executor/connection.h"
 #include "daemon/executor/core/abort.h"
@@ -138,6 +139,7 @@ static void close_devices(struct executor *executor)
     peers_destroy_group(executor);
     for (size_t i = 0; i < executor->device_count; i++)
         close_device(&executor->devices[i]);
+    repeats_clear(&executor->repeats);
     free(executor->peers);
     free(executor->devices);
 }
@@ -171,6 +173,8 @@ static void serve(struct executor *executor, const Devmux__Start *start)
     if (start->plugins && *start->plugins->loadable)
         loaded_plugin_start(executor, start->plugins->loadable);
 
+    if (executor->backend->frees_on_own_threads && executor->devices->info->is_cpu)
+        recycler_start();
     loop_run(executor);
     close_devices(executor);
 }

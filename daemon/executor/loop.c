@@ -27,6 +27,7 @@
 #include "daemon/executor/queue/admit.h"
 #include "daemon/executor/queue/lulls.h"
 #include "daemon/executor/queue/retire.h"
+#include "daemon/executor/queue/stream.h"
 #include "daemon/executor/queue/turns.h"
 #include "daemon/executor/queue/watchdog.h"
 #include "daemon/executor/resources.h"
@@ -270,6 +271,23 @@ bool loop_start_standby(struct executor *executor, struct status *status)
     return standby_start(&executor->standby, executor->poller.wake_fd, stand_in, executor, status);
 }
 
+/*
+ * Whether a spin would only take a core from kernels: they have long to run, and the one job that
+ * has sent anything lately is asleep until some of them end.
+ */
+static bool spin_is_in_vain(const struct executor *executor)
+{
+    const struct attachment *job = executor->awake;
+    const struct device *device = executor->devices;
+    if (!device->info->is_cpu || device->scheduler.in_flight_ns < SPIN_LONG_WAIT || !job ||
+        job->next_awake)
+        return false;
+    for (const struct stream *stream = device->busy_streams; stream; stream = stream->next)
+        if (stream->attachment == job && stream_is_awaited(stream))
+            return true;
+    return false;
+}
+
 void loop_run(struct executor *executor)
 {
     orders_serve(executor);
@@ -279,16 +297,21 @@ void loop_run(struct executor *executor)
     uint64_t polled_ns = 0;
     while (!executor->uplink.is_closed) {
         uint64_t now = clock_now();
-        if (turn(executor, now)) {
+        bool has_yielded = false;
+        bool active = turn(executor, now);
+        /* What a ring or the device brings during the yield comes before another system call. */
+        if (!active && !spin_is_in_vain(executor) &&
+            (has_yielded = spin_again(&spins, active_ns, &now)))
+            active = turn(executor, now);
+        if (active) {
             active_ns = clock_now();
             if (now - polled_ns < SOCKET_INTERVAL)
                 continue;
-            poll_sockets(executor, 0);
-        } else if (spin_again(&spins, active_ns, &now)) {
-            poll_sockets(executor, 0);
-        } else {
-            sleep_until_needed(executor, -1);
         }
+        if (active || has_yielded)
+            poll_sockets(executor, 0);
+        else
+            sleep_until_needed(executor, -1);
         polled_ns = now;
     }
 }

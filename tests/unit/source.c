@@ -82,3 +82,22 @@ TEST(composed_code_starts_at_line_one_of_its_own_name)
     ck_assert_str_eq(text,
                      "prelude\n#define A 1\n\n#define B x=y\n\n#line 1 \"a_b_.cl\"\nint x;\n");
 }
+
+TEST(only_portable_source_that_cannot_print_does_just_what_its_arguments_declare)
+{
+    Devmux__Header header = DEVMUX__HEADER__INIT;
+    source.language = DEVMUX__LANGUAGE__LANGUAGE_PORTABLE;
+    source.code = bytes_of("kernel void k(void) { SAY(1); }");
+    ck_assert(source_has_declared_effects(&source));
+
+    Devmux__Source others[] = {source, source, source, source};
+    others[0].language = DEVMUX__LANGUAGE__LANGUAGE_NATIVE;
+    others[1].code = bytes_of("kernel void k(void) { printf(\"1\"); }");
+    others[2].defines = (char *[]){"SAY=printf"};
+    others[2].n_defines = 1;
+    header.text = bytes_of("#define SAY printf");
+    others[3].headers = (Devmux__Header *[]){&header};
+    others[3].n_headers = 1;
+    for (size_t i = 0; i < LENGTH(others); i++)
+        ck_assert(!source_has_declared_effects(&others[i]));
+}

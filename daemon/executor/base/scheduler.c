@@ -481,6 +481,8 @@ uint64_t estimate_launch(struct cost cost, uint64_t items)
 {
     if (!cost.items)
         return BATCH_TIME;
+    if (items == cost.items)
+        return MIN(MAX(cost.ns, LEAST_ESTIMATE), GREATEST_ESTIMATE);
     double ns = (double)cost.ns * (double)items / (double)cost.items;
     return ns > (double)GREATEST_ESTIMATE ? GREATEST_ESTIMATE : MAX((uint64_t)ns, LEAST_ESTIMATE);
 }

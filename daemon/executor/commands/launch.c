@@ -114,7 +114,7 @@ static struct command *build(struct draft *draft, const Devmux__Request *request
         return NULL;
     }
 
-    struct backend_launch geometry = {.kernel = kernel->vendor};
+    struct backend_launch geometry = {.kernel = kernel->vendor, .may_overlap = kernel->may_overlap};
     uint64_t items = set_geometry(&geometry, launch, kernel->signature);
     if (!items) {
         draft->use_count = 0;
@@ -153,6 +153,7 @@ static bool submit(const struct command *command, const struct stream *stream,
 {
     struct device *device = stream->tenant->device;
     device->stack_bytes = MAX(device->stack_bytes, stack_bytes(command));
+    work_of(command)->expected_ns = command_is_known(command) ? command->estimate_ns : 0;
     return device->backend->launch(stream->vendor, work_of(command), status);
 }
 

@@ -1,6 +1,7 @@
 /* An executor: one process, one platform, a list of devices. Its loop owns all of this. */
 #pragma once
 
+#include "daemon/executor/base/repeats.h"
 #include "daemon/executor/base/standby.h"
 #include "daemon/executor/core/device.h"
 #include "daemon/executor/core/uplink.h"
@@ -72,5 +73,6 @@ struct executor {
     uint64_t buffer_bytes;      /* of them all */
 
     struct arena arena;
+    struct repeats repeats;
     uint8_t ring_frame[MAX_RING_FRAME];
 };

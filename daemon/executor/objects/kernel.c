@@ -93,8 +93,10 @@ bool module_find_kernel(struct call call, const Devmux__Request *request, int fd
     struct kernel_search *search = must(malloc(sizeof *search + length + 1));
     *search = (struct kernel_search){.call = call, NEW(struct kernel), wanted->handle};
     memcpy(search->name, wanted->name, length + 1);
-    *search->kernel = (struct kernel){
-        .module = module, .stacks = &device->module_cache->stacks, .search = search};
+    *search->kernel = (struct kernel){.module = module,
+                                      .may_overlap = module_may_overlap(module),
+                                      .stacks = &device->module_cache->stacks,
+                                      .search = search};
     /* A request's handler may be running on the standby, and so cannot call the driver. */
     if (device->backend->kernel_find_asks_driver)
         DL_APPEND(device->module_cache->searches, search);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <utlist.h>
 
+#include "backends/source_text.h"
 #include "daemon/executor/core/abort.h"
 #include "daemon/executor/core/kept_request.h"
 #include "daemon/executor/objects/meter.h"
@@ -36,6 +37,7 @@ struct module {
     struct build_result built;  /* if that fails or reads files, no later request finds it */
     ProtobufCBinaryData binary; /* once a job has asked; the builder's until that is answered */
     uint64_t device_bytes;
+    bool may_overlap;
     struct charge charge; /* of those, to the payer */
 
     /* While it is being built. */
@@ -141,6 +143,11 @@ struct backend_module *module_vendor(const struct module *module)
     return module->built.vendor;
 }
 
+bool module_may_overlap(const struct module *module)
+{
+    return module->may_overlap;
+}
+
 static void answer(struct module *module, struct call call, uint64_t handle, bool cached)
 {
     Devmux__Compiled compiled = DEVMUX__COMPILED__INIT;
@@ -165,6 +172,8 @@ static void build(struct task *task)
 {
     struct module *module = (struct module *)task;
     module->built = module_build_source(module->device, module->kept->request->compile->source);
+    module->may_overlap = !module->built.reads_files &&
+                          source_has_declared_effects(module->kept->request->compile->source);
     /* On a CPU device a module is host memory, like the rest of the executor. */
     const struct backend *backend = module->device->backend;
     if (!module->built.failure && backend->module_bytes && !module->device->info->is_cpu)

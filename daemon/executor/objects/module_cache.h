@@ -20,6 +20,7 @@ struct kernel {
     struct module *module;
     struct backend_kernel *vendor;
     const Devmux__Signature *signature;
+    bool may_overlap; /* see struct backend_launch */
     struct cost cost;
     struct stacks *stacks;
     struct stack_claim stack;
@@ -39,6 +40,7 @@ bool module_send_binary(struct call call, const Devmux__Request *request, int fd
 struct module *module_hold(struct tenant *tenant, uint64_t handle, struct status *status);
 void module_release(struct module *module);
 struct backend_module *module_vendor(const struct module *module);
+bool module_may_overlap(const struct module *module);
 
 /* Finds the kernels that only the driver can find. */
 void module_cache_serve(struct device *device);

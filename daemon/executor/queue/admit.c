@@ -229,19 +229,26 @@ static void take_held(struct stream *stream, bool runs)
 /*
  * A rival's kernel that runs between two of a batch's ends first, and is charged for the earlier
  * one. So beside a rival, a batch has several kernels only if they are too short to time singly.
+ * On a CPU each batch's end takes a core from the kernels, and none of them runs across it, so a
+ * lone job's are longer. A kernel of unknown length is still measured alone.
  */
-static uint64_t longest_batch(const struct device *device)
+static uint64_t longest_batch(const struct stream *stream, const struct command *command)
 {
-    bool may_interleave = device->backend->times_overlap && !device->info->is_cpu &&
-                          device->scheduler.active && device->scheduler.active->next;
-    return may_interleave ? BATCH_TIME / 10 : BATCH_TIME;
+    const struct device *device = stream->tenant->device;
+    if (!device->backend->times_overlap)
+        return BATCH_TIME;
+    if (!device->info->is_cpu)
+        return device->scheduler.active && device->scheduler.active->next ? BATCH_TIME / 10
+                                                                          : BATCH_TIME;
+    bool is_known = command_is_known(command) && !stream->open->may_be_long;
+    return is_known && stream_has_device_to_itself(stream) ? 4 * BATCH_TIME : BATCH_TIME;
 }
 
 static void start(struct step *step, struct stream *stream, struct command *command, bool waits)
 {
     if (waits ||
         (stream->open && command->estimate_ns &&
-         stream->open->estimate_ns + command->estimate_ns > longest_batch(stream->tenant->device)))
+         stream->open->estimate_ns + command->estimate_ns > longest_batch(stream, command)))
         close_batch(stream);
 
     struct status status;

@@ -207,6 +207,12 @@ void stream_watch(struct stream *stream, uint64_t sequence)
     stream_publish(stream);
 }
 
+bool stream_is_awaited(const struct stream *stream)
+{
+    const struct ring_memory *shared = stream->attachment->transport.ring.memory;
+    return stream->watched || (shared && stream_is_jobs(stream) && shared->watched[stream->index]);
+}
+
 void stream_publish(struct stream *stream)
 {
     struct attachment *attachment = stream->attachment;

@@ -112,6 +112,9 @@ void streams_forgive(struct attachment *attachment, uint64_t ns);
 
 void stream_watch(struct stream *stream, uint64_t sequence);
 
+/* Whether the job has asked to be woken by the stream's progress. */
+bool stream_is_awaited(const struct stream *stream);
+
 /* Tells the job how far the stream has come, waking it if it asked. */
 void stream_publish(struct stream *stream);
 
