@@ -11,7 +11,7 @@
 #include "tests/bench/usage.h"
 
 /* A case whose runs are short gets more of them, until they have taken so long. */
-#define CASE_BUDGET (4 * SECOND)
+#define CASE_BUDGET (3 * SECOND)
 
 /*
  * It never looks at the figures: stopping once they look settled would make the interval too

@@ -103,7 +103,8 @@ static double p99_latency(const struct job_record *job)
 }
 
 /* Job 0 is a server with short kernels, and job 1, if it is there, the flood. */
-static bool serve(struct crowd *crowd, struct trial *trial, int count, struct status *status)
+static bool serve(struct crowd *crowd, struct trial *trial, int count, int seconds,
+                  struct status *status)
 {
     struct job_plan plans[] = {plan_for(trial, 0, 200 * MICROSECOND),
                                plan_for(trial, 1, MILLISECOND)};
@@ -111,14 +112,14 @@ static bool serve(struct crowd *crowd, struct trial *trial, int count, struct st
     plans[0].pause_ns = 3 * MILLISECOND;
     strcpy(plans[0].priority, "high");
     strcpy(plans[1].priority, "low");
-    return contend(crowd, trial, plans, count, count, status);
+    return contend(crowd, trial, plans, count, seconds, status);
 }
 
 static bool sample_priority(struct trial *trial, double *ns, struct status *status)
 {
     CROWD(alone);
     CROWD(flooded);
-    if (!serve(&alone, trial, 1, status) || !serve(&flooded, trial, 2, status))
+    if (!serve(&alone, trial, 1, 1, status) || !serve(&flooded, trial, 2, 2, status))
         return false;
     *ns = p99_latency(&flooded.board->jobs[0]) - p99_latency(&alone.board->jobs[0]);
     return true;
@@ -145,7 +146,7 @@ static bool sample_request(struct trial *trial, double *slowdown, struct status 
 static bool sample_flood(struct trial *trial, double *fraction, struct status *status)
 {
     CROWD(crowd);
-    if (!serve(&crowd, trial, 2, status))
+    if (!serve(&crowd, trial, 2, 1, status))
         return false;
     *fraction = if_possible(busy(&crowd, trial, 1) / (1 - busy(&crowd, trial, 0)), &crowd, trial);
     return true;

@@ -15,15 +15,6 @@ struct state {
     uint64_t mark;
 };
 
-static bool prepare(struct trial *trial, struct status *status)
-{
-    struct state *state = trial->state;
-    return trial->driver->buffer_create(trial->session, WORDS * sizeof(uint64_t),
-                                        (void **)&state->host, status) &&
-           trial->driver->tensor_create(trial->session, 0, (struct layout){DEVMUX_U64, 1, WORDS},
-                                        status);
-}
-
 /* With the start of devctl. */
 static bool time_verb(char *verb, double *ns, struct status *status)
 {
@@ -63,9 +54,21 @@ static bool sample(struct trial *trial, double *ratio, struct status *status)
     return true;
 }
 
+/* One round is enough to make the copy on the host, and each takes seconds. */
+static bool prepare(struct trial *trial, struct status *status)
+{
+    struct state *state = trial->state;
+    return trial->driver->buffer_create(trial->session, WORDS * sizeof(uint64_t),
+                                        (void **)&state->host, status) &&
+           trial->driver->tensor_create(trial->session, 0, (struct layout){DEVMUX_U64, 1, WORDS},
+                                        status) &&
+           sample(trial, &(double){0}, status);
+}
+
 const struct workload suspend_workload = {
     .unit = SLOWDOWN,
     .rounds = 1,
+    .warms_itself_up = true,
     .binds_own_figure = true,
     .state_size = sizeof(struct state),
     .prepare = prepare,
