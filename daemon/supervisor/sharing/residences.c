@@ -240,8 +240,16 @@ static void note_move(struct job_attachment *attachment, uint64_t ns, uint64_t n
     log_info("job %d (%s): %s", (int)attachment->credentials.pid, attachment->name, note.message);
 }
 
+/* An order goes by the latest report, and the job may since have grown, or dropped kept copies. */
+static bool has_outgrown(const struct job_attachment *attachment, uint64_t ordered_bytes)
+{
+    uint64_t movable = movable_bytes(attachment);
+    uint64_t needed = movable - MIN(movable, attachment->residence.host_bytes);
+    return needed > ordered_bytes && needed <= residences_host_room(attachment->executor->node);
+}
+
 static void note_failure(struct job_attachment *attachment, const Devmux__Status *failure,
-                         uint64_t now)
+                         uint64_t ordered_bytes, uint64_t now)
 {
     struct residence_record *record = &attachment->residence;
     struct status why;
@@ -252,7 +260,8 @@ static void note_failure(struct job_attachment *attachment, const Devmux__Status
         return;
     }
     /* Such a job has only moved on, and what it has said of itself is enough to judge it again. */
-    if (why.code == CODE_ABORTED)
+    if (why.code == CODE_ABORTED ||
+        (why.code == CODE_RESOURCE_EXHAUSTED && has_outgrown(attachment, ordered_bytes)))
         return;
     record->left_alone_ns = now + AFTER_FAILED_SUSPEND;
     status_prefix(&why, "job %d (%s) cannot be suspended", (int)attachment->credentials.pid,
@@ -275,6 +284,7 @@ bool residences_hear(struct cached_executor *executor, const Devmux__Residence *
         return true;
     struct residence_record *record = &attachment->residence;
     bool was_suspended = record->is_suspended;
+    uint64_t ordered_bytes = record->allowed_bytes - MIN(record->allowed_bytes, record->host_bytes);
     uint64_t now = clock_now();
     take_facts(attachment, report);
     if (!report->answers)
@@ -283,7 +293,7 @@ bool residences_hear(struct cached_executor *executor, const Devmux__Residence *
     /* So that what it waits for next is a wait of its own. */
     swap_set_waiting(&record->swap, false, rules_of(attachment), now);
     if (report->failure)
-        note_failure(attachment, report->failure, now);
+        note_failure(attachment, report->failure, ordered_bytes, now);
     else if (record->is_suspended != was_suspended)
         note_move(attachment, MIN(report->moved_ns, now - record->ordered_ns), now);
     return true;
