@@ -33,8 +33,10 @@ static bool submit(cl_command_queue queue, const struct command *command, const 
     for (size_t i = 0; i < command->use_count; i++)
         if (!memory_bring(command->uses[i], queue->member, status))
             return false;
-    /* A mark's times are those of all the work since the previous one. */
-    if (timed && queue->timed_sequence != internal_counts_of(stream).submitted &&
+    /* A mark's times are those of all the work since the previous one. Before a stream's first,
+     * the executor may leave work untimed. */
+    if (timed &&
+        (!queue->timed_sequence || queue->timed_sequence != internal_counts_of(stream).submitted) &&
         !internal_submit_event(stream, timed->timer, status))
         return false;
     if (command->run && !command->run(command, queue, status))

@@ -267,6 +267,22 @@ TEST(a_commands_times_are_in_order_and_its_own)
     ck_cl(clReleaseEvent(events[2]));
 }
 
+/* No memory is as fast as the bound, so only a time that leaves out some of the write is below. */
+TEST(a_queues_first_write_is_timed_whole)
+{
+    rig_open();
+    const size_t size = 64 << 20;
+    AUTO_FREE char *bytes = calloc(1, size);
+    cl_event event = NULL;
+    ck_cl(clEnqueueWriteBuffer(make_queue(devices[0], CL_QUEUE_PROFILING_ENABLE),
+                               rig_buffer(0, size, NULL), CL_TRUE, 0, size, bytes, 0, NULL,
+                               &event));
+    ck_assert_uint_ge(time_of(event, CL_PROFILING_COMMAND_END) -
+                          time_of(event, CL_PROFILING_COMMAND_START),
+                      MILLISECOND);
+    ck_cl(clReleaseEvent(event));
+}
+
 TEST(old_events_do_not_use_up_the_streams_of_released_queues)
 {
     rig_open();
