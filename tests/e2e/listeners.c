@@ -5,6 +5,7 @@
 #include "proto/wire/ring.h"
 #include "tests/e2e/workload.h"
 #include "tests/harness/graph.h"
+#include "tests/harness/tensors.h"
 #include "tests/harness/trace_log.h"
 #include "tests/harness/wire.h"
 
@@ -40,6 +41,24 @@ TEST(another_processs_work_in_a_later_executor_comes_with_its_pid_though_it_has_
     const devmux_trace_event *event = trace_log_find(&one_log, "slow");
     ck_assert_int_eq(event->pid, pid);
     ck_assert_uint_ge(event->end_ns - event->start_ns, 20 * MILLISECOND);
+}
+
+TEST(one_streams_copies_on_a_cpu_device_are_traced_one_after_another)
+{
+    static const char bytes[200 << 10];
+    daemon_start(WITHOUT("cuda") WITHOUT("hip") WITHOUT("opencl"));
+    devmux_device *device = open_device("host:0");
+    devmux_tensor *tensor = make_bytes(device, 0, bytes, sizeof bytes);
+    devmux_stream *stream = make_stream(device, 0);
+    pid_t executor = executor_of_row(0);
+    trace_log_start(&one_log, NULL);
+    process_stall(executor);
+    for (int i = 0; i < 4; i++)
+        ck_ok(devmux_tensor_write_with(tensor, bytes, sizeof bytes, ASYNC_ON(stream)));
+    kill(executor, SIGCONT);
+    WAIT_UNTIL(one_log.delivered >= 4);
+    trace_log_stop(&one_log);
+    ck_assert_uint_ge(one_log.events[3].start_ns, one_log.events[0].end_ns);
 }
 
 TEST(failed_and_skipped_commands_and_a_graphs_nodes_are_traced)

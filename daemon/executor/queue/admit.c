@@ -183,8 +183,7 @@ static bool goes_untimed(const struct step *step, const struct stream *stream,
     struct device *device = stream->tenant->device;
     return device->backend->skip_timing && !device->busy_streams && !step->open_streams &&
            !command->next && command->cost && command_is_known(command) &&
-           !command->type->is_plugin_call && !stream->has_events && !step->executor->trace &&
-           stream_has_device_to_itself(stream) &&
+           !command->type->is_plugin_call && stream_may_go_untimed(stream) &&
            (device->sampling += 0x9E3779B9) > UINT32_MAX / SAMPLED_ONE_IN;
 }
 

@@ -17,10 +17,10 @@ static bool is_in_reach(const struct stream *stream)
            command->type->can_run_on_loop(command, backend);
 }
 
-/* Beside a rival the loop has other work, and events are timed on the driver's clock. */
+/* Beside a rival the loop has other work, and what it copies has no time on the driver's clock. */
 static bool is_lone_piece(const struct stream *stream)
 {
-    return stream->held->is_staged && !stream->has_events && stream_has_device_to_itself(stream);
+    return stream->held->is_staged && stream_may_go_untimed(stream);
 }
 
 /* Once the driver had one piece of a long copy, it would get all those behind it. */

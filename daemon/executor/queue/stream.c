@@ -285,6 +285,12 @@ bool stream_has_device_to_itself(const struct stream *stream)
            scheduler->now >= turn->contended_until_ns;
 }
 
+bool stream_may_go_untimed(const struct stream *stream)
+{
+    return !stream->has_events && !stream->attachment->executor->trace &&
+           stream_has_device_to_itself(stream);
+}
+
 bool batch_dependencies_retired(const struct stream *stream, const struct batch *batch)
 {
     const struct command *command = batch->first;

@@ -133,5 +133,8 @@ static inline bool stream_dependencies_retired(const struct stream *stream)
 /* Whether no other job is kept waiting by the stream's work, or is likely to be. */
 bool stream_has_device_to_itself(const struct stream *stream);
 
+/* Whether no rival, event or trace needs the device's own times of the stream's work. */
+bool stream_may_go_untimed(const struct stream *stream);
+
 /* Puts the names of the commands in the stream's oldest batch before the status's message. */
 void stream_name_batch(const struct stream *stream, struct status *status);
