@@ -27,7 +27,7 @@ $(BUILD)/tests/conformance: $(call objects,tests/conformance/*.c) $(JOB_HARNESS)
 	$(Q)$(LINK) $(WITH_LIBDEVMUX) -lprotobuf-c $(CHECK_LIBS)
 
 # The trainer's kernels are checked through the trainer's own code.
-$(BUILD)/tests/e2e: $(call objects,tests/e2e/*.c) $(JOB_HARNESS) \
+$(BUILD)/tests/e2e: $(call objects,tests/e2e/*.c tests/bench/usage.c) $(JOB_HARNESS) \
 		$(BUILD)/obj/proto/wire/supervision.pb-c.o \
 		$(filter-out %/main.o,$(call objects,client/examples/train/*.c))
 	$(call step,LINK)

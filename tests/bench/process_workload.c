@@ -39,10 +39,8 @@ static bool measure_memory(struct trial *trial, struct job_plan plan, double *by
         !crowd_gather(&crowd, trial, plans, trial->variant, status))
         return false;
     *bytes = memory_bytes(&crowd.processes, "Pss:");
-    if (trial->driver == &devmux_driver) {
-        struct processes daemon = daemon_processes();
-        *bytes += memory_bytes(&daemon, "Pss:");
-    }
+    if (trial->driver == &devmux_driver)
+        *bytes += daemon_memory_bytes();
     return crowd_run(&crowd, clock_now(), status);
 }
 

@@ -1,6 +1,7 @@
 /* Reading /proc and the CPU clocks. The main thread. */
 #include "tests/bench/usage.h"
 
+#include <glob.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -95,5 +96,38 @@ double memory_bytes(const struct processes *processes, const char *field)
     double bytes = processes->count ? 0 : NAN;
     for (int i = 0; i < processes->count; i++)
         bytes += field_of(processes->pids[i], field);
+    return bytes;
+}
+
+/* A compiler is the child of a worker thread. One that ends meanwhile takes nothing. */
+static double compiler_bytes(pid_t executor)
+{
+    static const char name[] = "devmux-compiler\n";
+    char word[64];
+    glob_t lists = {0};
+    double bytes = 0;
+    snprintf(word, sizeof word, "/proc/%d/task/*/children", executor);
+    glob(word, 0, NULL, &lists);
+    for (size_t i = 0; i < lists.gl_pathc; i++) {
+        FILE *children = fopen(lists.gl_pathv[i], "re");
+        while (children && fscanf(children, "%15s", word) == 1) {
+            pid_t child = (pid_t)strtol(word, NULL, 10);
+            double own =
+                starts_with(child, "comm", name, sizeof name - 1) ? field_of(child, "Pss:") : 0;
+            bytes += isnan(own) ? 0 : own;
+        }
+        if (children)
+            fclose(children);
+    }
+    globfree(&lists);
+    return bytes;
+}
+
+double daemon_memory_bytes(void)
+{
+    const struct processes daemon = daemon_processes();
+    double bytes = memory_bytes(&daemon, "Pss:");
+    for (int i = 0; i < daemon.count; i++)
+        bytes += compiler_bytes(daemon.pids[i]);
     return bytes;
 }

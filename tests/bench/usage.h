@@ -22,3 +22,6 @@ struct processes daemon_processes(void);
 /* These give NAN for no processes, or for one that may not be looked at. */
 double cpu_time_ns(const struct processes *processes);
 double memory_bytes(const struct processes *processes, const char *field); /* "Pss:" or "Rss:" */
+
+/* The PSS of those of the daemon, and of its executors' compilers, which come and go. */
+double daemon_memory_bytes(void);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "tests/bench/usage.h"
 #include "tests/e2e/workload.h"
 #include "tests/harness/tensors.h"
 
@@ -113,4 +114,13 @@ TEST(an_opencl_compiler_that_dies_fails_only_its_own_build)
     ck_assert(idle && kill(idle, SIGKILL) == 0);
     WAIT_UNTIL(!process_is_alive(idle));
     check_gives(build(1), 1);
+}
+
+TEST(the_benchmark_counts_an_opencl_compilers_memory_as_the_daemons)
+{
+    start();
+    build(1);
+    const struct processes daemon = daemon_processes(), child = {{compiler()}, 1};
+    ck_assert_double_gt(daemon_memory_bytes() - memory_bytes(&daemon, "Pss:"),
+                        memory_bytes(&child, "Pss:") / 2);
 }
