@@ -10,7 +10,6 @@
 #include "backends/opencl/compiler.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -160,12 +159,9 @@ void opencl_compiler_note_launch(struct opencl_compiler *compiler)
     sem_post(&compiler->news);
 }
 
-/* A child that has ended while idle, or cannot be told its device, shows as a closed socket. */
-static bool find_child(struct opencl_compiler *compiler)
+/* A child that cannot be told its device shows as one that does not read its source. */
+static bool start_child(struct opencl_compiler *compiler)
 {
-    if (compiler->child.pid && poll(&(struct pollfd){compiler->socket, POLLIN, 0}, 1, 0) == 0)
-        return true;
-    dismiss(compiler);
     compiler->has_minder =
         compiler->has_minder || pthread_create(&compiler->minder, NULL, mind, compiler) == 0;
     int ends[2];
@@ -189,25 +185,41 @@ static bool find_child(struct opencl_compiler *compiler)
     return true;
 }
 
-/* What has crashed or hung the child would do the same to the executor, and so fails the build. */
-static bool build_in_child(struct opencl_compiler *compiler, const Devmux__Source *source,
-                           char **log, struct status *status)
+enum attempt {
+    BUILT,
+    FAILED,
+    UNREAD, /* the child ended before it had the source, which is not to blame */
+};
+
+/* What has ended or hung the child would do the same to the executor, and so fails the build. */
+static enum attempt lose_child(struct opencl_compiler *compiler, int error, struct status *status)
+{
+    if (error == EPIPE || error == ECONNRESET) {
+        dismiss(compiler);
+        return UNREAD;
+    }
+    int exit_status = 0;
+    close(compiler->socket);
+    if (subprocess_end(&compiler->child, error == EAGAIN, &exit_status, status))
+        (void)fail(status, CODE_INTERNAL, "the compiler exited with status %d", exit_status);
+    return FAILED;
+}
+
+static enum attempt build_in_child(struct opencl_compiler *compiler, const Devmux__Source *source,
+                                   char **log, struct status *status)
 {
     struct status answer;
     size_t size = 0;
     AUTO_FREE char *text = NULL;
     if (!send_message(compiler->socket, &source->base) ||
         !receive_all(compiler->socket, &answer, sizeof answer) ||
-        !(text = receive_block(compiler->socket, &size))) {
-        bool is_late = errno == EAGAIN;
-        close(compiler->socket);
-        return subprocess_end(&compiler->child, is_late, &(int){0}, status);
-    }
+        !(text = receive_block(compiler->socket, &size)))
+        return lose_child(compiler, errno, status);
     if (answer.code == CODE_OK)
-        return true;
+        return BUILT;
     *log = size ? copy_text(text) : NULL;
     *status = answer;
-    return false;
+    return FAILED;
 }
 
 bool opencl_compiler_fill_cache(struct opencl_compiler *compiler, const Devmux__Source *source,
@@ -218,14 +230,17 @@ bool opencl_compiler_fill_cache(struct opencl_compiler *compiler, const Devmux__
     if (!receipt || receipt_renew(receipt))
         return true;
     pthread_mutex_lock(&compiler->lock);
-    bool ok = !find_child(compiler) || build_in_child(compiler, source, log, status);
+    enum attempt attempt =
+        compiler->child.pid ? build_in_child(compiler, source, log, status) : UNREAD;
+    if (attempt == UNREAD && start_child(compiler))
+        attempt = build_in_child(compiler, source, log, status);
     compiler->used_ns = clock_now();
     compiler->ends_at_launch = compiler->child.pid && !compiler->stays;
     pthread_mutex_unlock(&compiler->lock);
     sem_post(&compiler->news);
-    if (ok)
+    if (attempt != FAILED)
         receipt_write(compiler->receipts, receipt);
-    return ok;
+    return attempt != FAILED;
 }
 
 struct opencl_compiler *opencl_compiler_create(const char *daemon, const Devmux__Device *info)

@@ -116,6 +116,28 @@ TEST(an_opencl_compiler_that_dies_fails_only_its_own_build)
     check_gives(build(1), 1);
 }
 
+/* Nothing shows that the source has been sent. A kill that comes before it tests less. */
+static void *kill_soon(void *pid)
+{
+    usleep(100000);
+    kill(*(pid_t *)pid, SIGKILL);
+    return NULL;
+}
+
+TEST(an_opencl_compiler_that_dies_before_it_reads_a_source_is_replaced)
+{
+    start();
+    build(1);
+    pid_t first = compiler();
+    pthread_t killer;
+    process_stall(first);
+    ck_assert_int_eq(pthread_create(&killer, NULL, kill_soon, &first), 0);
+    devmux_kernel *two = build(2);
+    pthread_join(killer, NULL);
+    ck_assert(compiler() && compiler() != first);
+    check_gives(two, 2);
+}
+
 TEST(the_benchmark_counts_an_opencl_compilers_memory_as_the_daemons)
 {
     start();
