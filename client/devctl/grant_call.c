@@ -35,15 +35,17 @@ static bool listen_at(const char *path, int fd, struct status *status)
     return ok || fail(status, CODE_FAILED_PRECONDITION, "cannot listen on %s: %m", path);
 }
 
-/* It first asks without the socket, so that nothing is bound for a grant that exists or is wrong.
- */
+/* It first asks without the socket, to bind nothing for a grant that exists or is wrong. */
 bool grant_call_add(devmux_client *client, Devmux__GrantTerms *grant, struct answer *answer,
                     struct status *status)
 {
     Devmux__Request request = REQUEST(ADD_GRANT, add_grant, grant);
     grant->brings_socket = false;
     if (internal_ask_supervisor(client, &request, DEVMUX__REPLY__BODY_GRANTS, answer, status))
-        return true;
+        return !*grant->socket || access(grant->socket, F_OK) == 0 ||
+               fail(status, CODE_ALREADY_EXISTS,
+                    "%s has a grant, but cannot be reached: %m; remove the grant first",
+                    grant->socket);
     if (!*grant->socket || status->code != CODE_FAILED_PRECONDITION)
         return false;
     AUTO_CLOSE int fd = new_socket();
@@ -51,9 +53,7 @@ bool grant_call_add(devmux_client *client, Devmux__GrantTerms *grant, struct ans
         return false;
     grant->brings_socket = true;
     answer_clear(answer);
-    if (internal_pass_to_supervisor(client, &request, fd, DEVMUX__REPLY__BODY_GRANTS, answer,
-                                    status))
-        return true;
-    unlink(grant->socket);
-    return false;
+    /* The file stays on failure, since a daemon that has not answered may yet make the grant. */
+    return internal_pass_to_supervisor(client, &request, fd, DEVMUX__REPLY__BODY_GRANTS, answer,
+                                       status);
 }

@@ -81,7 +81,8 @@ TEST(the_deepest_grant_counts)
 
 TEST(two_grants_of_one_user_are_kept_apart)
 {
-    multi_user_start(NODE "[default]\n");
+    /* A pod chooses its uid, so it can be one that the policy favours. */
+    multi_user_start(NODE "[default]\nsee_all_jobs = yes\n");
     const char *sockets[] = {scratch_path("a.sock"), scratch_path("b.sock")};
     GRANT("--listen", sockets[0]);
     GRANT("--listen", sockets[1]);
@@ -137,6 +138,36 @@ TEST(a_grant_has_its_weight_however_many_jobs_it_starts)
         light += stats_of(jobs[i]).device_time_ns - before[i];
     ck_assert_uint_gt(light, 200 * MILLISECOND);
     ck_assert_uint_lt(light, 700 * MILLISECOND);
+}
+
+/* Each class has a share of the time, so a job in another would add to what the weight gives. */
+TEST(a_grant_with_a_weight_gains_nothing_by_asking_for_a_priority)
+{
+    daemon_start(NODE "[default]\npriority = high\n");
+    const char *sockets[] = {scratch_path("weighed.sock"), scratch_path("plain.sock")};
+    GRANT("--listen", sockets[0], "--weight", "1");
+    GRANT("--listen", sockets[1], "--memory", "8MiB");
+    const struct {
+        const char *socket;
+        devmux_priority asked;
+        const char *given;
+    } cases[] = {{sockets[0], DEVMUX_PRIORITY_LOW, "normal"},
+                 {sockets[0], DEVMUX_PRIORITY_HIGH, "normal"},
+                 {sockets[1], DEVMUX_PRIORITY_HIGH, "high"}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        devmux_device *device = NULL;
+        ck_ok(devmux_device_open(connect_to(cases[i].socket), "mock:0",
+                                 OPTIONS(device, .priority = cases[i].asked), &device));
+        ck_assert_str_eq(text_in(row_of(getpid()), "priority"), cases[i].given);
+        devmux_device_close(device);
+        WAIT_UNTIL(node_job_count() == 0);
+    }
+
+    open_on(connect_to(sockets[0]), "mock:0", NULL);
+    DEVCTL_JSON("set", PID_OF(getpid()), "--priority", "low", "--socket", sockets[0]);
+    ck_assert_str_eq(text_in(row_of(getpid()), "priority"), "normal");
+    DEVCTL_JSON("set", PID_OF(getpid()), "--priority", "low");
+    ck_assert_str_eq(text_in(row_of(getpid()), "priority"), "low");
 }
 
 TEST(a_policy_can_refuse_whoever_has_no_grant_and_a_grant_needs_no_proof)
@@ -227,6 +258,57 @@ TEST(charged_executors_run_beneath_the_cgroup_and_leave_no_folder_and_no_file)
                      GLOB_NOMATCH);
     REVOKE("job");
     ck_assert_int_eq(rmdir(job), 0);
+}
+
+/* The copy would be charged to the cgroup, where the kernel would kill a process to make room. */
+TEST(a_job_whose_executor_is_charged_to_it_is_suspended_only_by_hand)
+{
+    multi_user_start(MOCK_KERNELS "memory = 8MiB\n[daemon]\nsuspend_idle = 1ms\n"
+                                  "[default]\nmemory = none\n");
+    const char *job = cgroup_make("job");
+    GRANT("--cgroup", job, "--name", "job", "--charge-executors");
+    cgroup_enter(job);
+    struct puppet held = puppet_holding("mock:0", SHARED, 6 * MIB);
+    cgroup_enter(NULL);
+    devmux_device *neighbour = open_as(ALICE, "mock:0");
+    ck_assert_int_eq(try_taking(neighbour, 4 * MIB), DEVMUX_RESOURCE_EXHAUSTED);
+    ck_reason(DEVICE_FULL);
+    DEVCTL_JSON("suspend", PID_OF(held.pid));
+    ck_ok(try_taking(neighbour, 4 * MIB));
+    puppet_kill(&held);
+    REVOKE("job");
+}
+
+TEST(an_upgrade_moves_no_named_tensor_through_the_memory_of_a_charged_cgroup)
+{
+    struct daemon daemon = multi_user_start(NODE "[default]\n");
+    const char *job = cgroup_make("job");
+    GRANT("--cgroup", job, "--name", "job", "--charge-executors");
+    devmux_client *clients[] = {connect_under(job, ALICE), connect_as(BOB)};
+    pid_t charged = 0;
+    for (size_t i = 0; i < LENGTH(clients); i++) {
+        devmux_device *device = open_on(clients[i], "mock:0", NULL);
+        ck_ok(publish(device, "kept", MIB, 1, 0));
+        charged = i ? charged : executor_of_row(0);
+        devmux_device_close(device);
+        WAIT_UNTIL(node_job_count() == 0);
+    }
+    upgrade();
+    const char *moved = text_of("uid-%d: the named tensors on mock:0 move", BOB);
+    WAIT_UNTIL(strstr(file_text(daemon.process.err_path), moved));
+    look_up(open_on(clients[0], "mock:0", NULL), NULL, "kept");
+    ck_assert_int_eq(executor_of_row(0), charged);
+    REVOKE("job");
+}
+
+TEST(adding_a_grant_again_fails_if_its_socket_has_gone)
+{
+    daemon_start(NODE);
+    const char *socket = scratch_path("granted.sock");
+    GRANT("--listen", socket);
+    GRANT("--listen", socket);
+    ck_assert_int_eq(unlink(socket), 0);
+    check_refused(DEVCTL("grant", "add", "--listen", socket), 1, "remove the grant first");
 }
 
 TEST(adding_a_grant_again_changes_nothing_and_mistakes_are_named)

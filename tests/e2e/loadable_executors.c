@@ -1,6 +1,7 @@
 /* Which loadable plugin an executor gets, plugins that break, and spares. */
 #include <signal.h>
 
+#include "tests/e2e/granting.h"
 #include "tests/e2e/loadable.h"
 #include "tests/harness/users.h"
 
@@ -171,6 +172,18 @@ TEST(a_reset_ends_a_spare_and_a_drain_starts_none)
     devmux_device *device = open_private(NULL);
     ck_assert_int_eq(DEVCTL("drain", "--grace", "none").status, 0);
     devmux_device_close(device);
+    check_no_executor(daemon);
+}
+
+TEST(a_grant_that_goes_with_its_cgroup_leaves_no_spare)
+{
+    struct daemon daemon = daemon_start(ONLY_HOST);
+    const char *job = cgroup_make("job");
+    GRANT("--cgroup", job);
+    cgroup_enter(job);
+    open_private(NULL);
+    cgroup_enter(NULL);
+    ck_assert_int_eq(rmdir(job), 0);
     check_no_executor(daemon);
 }
 

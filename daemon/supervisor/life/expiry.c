@@ -6,6 +6,7 @@
 #include "daemon/log.h"
 #include "daemon/supervisor/life/handover.h"
 #include "daemon/supervisor/sharing/residences.h"
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/records.h"
 
 /* How long dead jobs' kernels may run on in an executor that nobody else uses. */
@@ -58,12 +59,14 @@ static void on_orphaned(uv_timer_t *timer)
  */
 static bool can_move_names(const struct cached_executor *executor)
 {
-    const struct multi_user *mode = &executor->node->config->multi_user;
+    const struct config *config = executor->node->config;
+    const struct multi_user *mode = &config->multi_user;
+    uint64_t limit = mode->executor_memory ? mode->executor_memory : config->node_memory / 2;
     uint64_t bytes = 0;
     for (size_t i = 0; i < executor->key.device_count; i++)
         bytes += executor->memory[i].region_bytes;
-    return !*executor->key.plugin && bytes <= residences_host_room(executor->node) &&
-           (!mode->enabled || bytes <= mode->executor_memory / 4);
+    return !*executor->key.plugin && !domain_is_lodged(executor->node, executor->key.domain) &&
+           bytes <= residences_host_room(executor->node) && (!mode->enabled || bytes <= limit / 4);
 }
 
 /* Asks for a trial of each that no new executor has opened yet. */

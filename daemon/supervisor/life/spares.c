@@ -34,8 +34,8 @@ bool spare_is_due(const struct cached_executor *ended)
     struct node *node = ended->node;
     const struct executor_key *key = &ended->key;
     struct status draining;
-    return ended->leaves_spare && !ended->shutdown_id && !node->stopping && !node->after_drain &&
-           !spare_find(node, key) &&
+    return ended->leaves_spare && !ended->shutdown_id && !ended->discarded && !node->stopping &&
+           !node->after_drain && !spare_find(node, key) &&
            deadline_check_attach(node, key->devices, key->device_count, &draining);
 }
 

@@ -42,6 +42,7 @@ struct allowance {
     char domain[MAX_DOMAIN_NAME + sizeof "named-"];
     bool shares_domain;        /* it is a named one, and not the user's own */
     Devmux__Priority priority; /* the highest */
+    bool has_one_class;        /* its jobs get the default priority, whichever they ask for */
     uint32_t weight, most_weight;
     uint32_t device_time; /* of the user's jobs together, in millionths */
     uint64_t kernel_time_ns;

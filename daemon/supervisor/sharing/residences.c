@@ -7,6 +7,7 @@
 #include "daemon/supervisor/sharing/holds.h"
 #include "daemon/supervisor/sharing/room.h"
 #include "daemon/supervisor/state/events.h"
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/records.h"
 #include "proto/base/units.h"
 
@@ -47,6 +48,13 @@ bool residence_waits(const struct job_attachment *attachment)
            (record->is_suspended && (record->is_wanted || record->is_called));
 }
 
+static bool must_stay(const struct job_attachment *attachment, uint64_t now)
+{
+    const struct residence_record *record = &attachment->residence;
+    return attachment->ending || record->lacks_host_room || now < record->left_alone_ns ||
+           domain_is_lodged(attachment->executor->node, attachment->executor->key.domain);
+}
+
 void residence_refresh(struct job_attachment *attachment, uint64_t now)
 {
     struct residence_record *record = &attachment->residence;
@@ -58,9 +66,7 @@ void residence_refresh(struct job_attachment *attachment, uint64_t now)
     swap->priority = attachment->terms.priority;
     swap->copy_bytes =
         movable_bytes(attachment) - MIN(movable_bytes(attachment), record->host_bytes);
-    swap->is_exempt = has_order(record) ? now > record->due_ns
-                                        : attachment->ending || record->lacks_host_room ||
-                                              now < record->left_alone_ns;
+    swap->is_exempt = has_order(record) ? now > record->due_ns : must_stay(attachment, now);
     if (swap->waits == residence_waits(attachment))
         return;
     swap_set_waiting(swap, !swap->waits, rules_of(attachment), now);

@@ -43,6 +43,12 @@ bool domain_is_dissolved(const struct node *node, const char *domain)
     return grant_serial_of(domain) && !grant_of_domain(node, domain);
 }
 
+bool domain_is_lodged(const struct node *node, const char *domain)
+{
+    const struct grant *grant = grant_of_domain(node, domain);
+    return grant && grant->charges_executors;
+}
+
 const struct grant_share *grant_share_of(const struct grant *grant,
                                          const struct node_device *device)
 {
@@ -116,6 +122,7 @@ void grant_apply(const struct grant *grant, const struct node_device *device,
 {
     memcpy(allowance->domain, grant_domain(grant).text, sizeof allowance->domain);
     allowance->shares_domain = allowance->must_open_node = allowance->needs_grant = false;
+    allowance->sees_all_jobs = false;
     allowance->reserve = 0;
     if (!grant->has_any_device)
         list_devices(grant, allowance);
@@ -127,6 +134,8 @@ void grant_apply(const struct grant *grant, const struct node_device *device,
     for (size_t i = 0; !device && i < grant->share_count; i++)
         terms.weight = MAX(terms.weight, grant->shares[i].weight);
     terms = share ? *share : terms;
+    /* Each class has a share of the time, so work in a second would add to the weight's. */
+    allowance->has_one_class = terms.weight;
     if (terms.weight)
         allowance->weight = allowance->most_weight = terms.weight;
     if (terms.memory.bytes || terms.memory.share) {

@@ -54,6 +54,12 @@ const struct grant_share *grant_share_of(const struct grant *grant,
 bool domain_is_dissolved(const struct node *node, const char *domain);
 
 /*
+ * Whether its executors share a cgroup's memory limit with its jobs. The daemon then copies nothing
+ * to the host unasked, since the kernel would kill one of those to make room.
+ */
+bool domain_is_lodged(const struct node *node, const char *domain);
+
+/*
  * The deepest grant above the process at the other end of a connection, or NULL. It fails if there
  * might be one and that cannot be told, since the process could then be escaping its limits.
  */

@@ -35,6 +35,8 @@ struct terms job_terms(const struct job *job, const struct allowance *allowance,
                        Devmux__Wishes requested)
 {
     requested.priority = job->asked.priority ? job->asked.priority : requested.priority;
+    if (job->allowance.has_one_class)
+        requested.priority = DEVMUX__PRIORITY__PRIORITY_NORMAL;
     requested.weight = job->asked.weight ? job->asked.weight : requested.weight;
     struct terms terms = allowance_terms(allowance, &requested);
     terms.priority = job->imposed.priority ? job->imposed.priority : terms.priority;
