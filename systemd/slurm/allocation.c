@@ -2,6 +2,7 @@
 #include "allocation.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -127,4 +128,11 @@ bool allocation_cut_cgroup(char *path)
     if (end)
         *end = '\0';
     return end != NULL;
+}
+
+void allocation_spare_epilog(char *job, size_t size, const char *own)
+{
+    size_t length = strlen(job);
+    if (strncmp(own, job, length) == 0 && own[length] == '/')
+        snprintf(job + length, size - length, "/devmux");
 }

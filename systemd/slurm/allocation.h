@@ -7,6 +7,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum {
     MAX_GPUS = 64,
@@ -25,5 +26,12 @@ bool allocation_read(const char *gres, unsigned gpus, unsigned shards, unsigned 
 
 /* Cuts the path of a step's cgroup down to its job's. False if it is in no job's. */
 bool allocation_cut_cgroup(char *path);
+
+/*
+ * With PrologFlags=RunInJob, the epilog's `own` cgroup is within its job's, which Slurm removes
+ * afterwards. This then narrows `job` to the executors' part, so that the epilog does not kill
+ * itself.
+ */
+void allocation_spare_epilog(char *job, size_t size, const char *own);
 
 #pragma GCC visibility pop

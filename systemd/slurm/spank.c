@@ -26,7 +26,7 @@
 SPANK_PLUGIN(devmux, 1)
 
 #define CGROUPS "/sys/fs/cgroup"
-/* A link to the cgroup of each job that has a grant. The epilog runs outside that cgroup. */
+/* A link to the cgroup of each job that has a grant. The epilog may run outside it. */
 #define RECORDS "/run/devmux-slurm"
 
 enum {
@@ -146,7 +146,8 @@ static bool ask_slurm(const struct hook *hook, char gres[MAX_LIST])
     return here || fail("Slurm's controller does not have the job on this node");
 }
 
-static bool find_cgroup(char path[PATH_MAX])
+/* False unless this process is in the hierarchy of version 2 alone. */
+static bool read_own_cgroup(char path[PATH_MAX])
 {
     char line[PATH_MAX - sizeof CGROUPS] = "";
     FILE *file = fopen("/proc/self/cgroup", "re");
@@ -154,7 +155,12 @@ static bool find_cgroup(char path[PATH_MAX])
     if (file)
         fclose(file);
     snprintf(path, PATH_MAX, CGROUPS "%s", line + 3);
-    return (is_unified && allocation_cut_cgroup(path)) ||
+    return is_unified;
+}
+
+static bool find_cgroup(char path[PATH_MAX])
+{
+    return (read_own_cgroup(path) && allocation_cut_cgroup(path)) ||
            fail("the job has no cgroup of its own; Slurm needs cgroup v2 and "
                 "ProctrackType=proctrack/cgroup");
 }
@@ -285,6 +291,9 @@ int slurm_spank_job_epilog(spank_t spank, int count, char **arguments)
     int status = command_run(command, seconds, &fault);
     if (status != 0 && status != NO_SUCH_GRANT)
         slurm_error("devmux: cannot remove the grant %s: %s", hook.grant, fault.text);
+    char own[PATH_MAX];
+    read_own_cgroup(own);
+    allocation_spare_epilog(cgroup, sizeof cgroup, own);
     if (!remove_cgroup(cgroup, seconds))
         slurm_error("devmux: cannot remove %s; an executor may be stuck in the driver", cgroup);
     unlink(hook.record);

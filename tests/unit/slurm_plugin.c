@@ -61,6 +61,20 @@ TEST(a_slurm_job_s_cgroup_is_found_whatever_it_is_called)
     ck_assert_str_eq(job_cgroup("/"), "none");
 }
 
+TEST(an_epilog_that_slurm_runs_inside_the_job_ends_only_the_executors)
+{
+    const char *cases[][2] = {
+        {"/system.slice/slurmd.service", "/scope/job_7"},
+        {"/scope/job_70/step_extern/slurm", "/scope/job_7"},
+        {"/scope/job_7/step_extern/slurm", "/scope/job_7/devmux"},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        char doomed[64] = "/scope/job_7";
+        allocation_spare_epilog(doomed, sizeof doomed, cases[i][0]);
+        ck_assert_str_eq(doomed, cases[i][1]);
+    }
+}
+
 static const char *outcome_of(const char *program, const char *script, unsigned seconds)
 {
     struct failure reason = {""};
