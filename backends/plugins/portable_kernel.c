@@ -30,7 +30,8 @@ bool portable_build(const struct plugin_device *on, const char *name, const char
     return fail_within(status, "compiling %s", name);
 }
 
-uint64_t plugin_aligned(const struct plugin_device *on, uint64_t offset)
+/* Rounds an offset down to what a kernel or a sub-buffer may start at. */
+static uint64_t plugin_aligned(const struct plugin_device *on, uint64_t offset)
 {
     return offset - offset % MAX(on->info->alignment, sizeof(double));
 }

@@ -26,9 +26,6 @@ bool portable_build(const struct plugin_device *on, const char *name, const char
                     char **defines, size_t define_count, struct backend_module **module,
                     struct status *status);
 
-/* Rounds an offset down to what a kernel or a sub-buffer may start at. */
-uint64_t plugin_aligned(const struct plugin_device *on, uint64_t offset);
-
 /*
  * Adds two arguments: an aligned pointer, NULL if the region is, and the first element's index from
  * it. Returns the pointer's argument.

@@ -18,13 +18,12 @@
 
 static const Devmux__Finding no_finding = DEVMUX__FINDING__INIT;
 
-/* Before the job is answered, so that the supervisor knows of whatever a job does. */
-void resources_report(struct executor *executor)
+/* Tells the supervisor which devices have named tensors. It comes before the job's answer. */
+static void resources_report(struct executor *executor)
 {
     Devmux__Keeping keeping = DEVMUX__KEEPING__INIT;
     for (size_t i = 0; i < executor->device_count; i++)
         keeping.devices |= executor->devices[i].resources->names.kept_count ? 1U << i : 0;
-    keeping.resources = keeping.devices != 0;
     Devmux__Report report = REPORT(KEEPING, keeping, &keeping);
     if (keeping.devices != executor->succession.keeping)
         uplink_report(&executor->uplink, &report);
@@ -428,7 +427,6 @@ bool resources_serve(struct call call, const Devmux__Request *request, int fd,
     if (!check_request(call, wanted, &given, status) ||
         (wanted->verb == VERB(CREATE) && !find_storage(call, &given, &storage, status)))
         return false;
-    given.base.n_unknown_fields = 0;
     given.owner = 0;
     given.sealed_ns = 0;
     given.in_model = false;

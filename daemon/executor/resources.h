@@ -16,9 +16,4 @@ bool resources_advance(struct device *device);
 /* The attachment has hung up: its claims, its waiting calls and its private scopes end. */
 void resources_forget(struct attachment *attachment);
 
-/*
- * Tells the supervisor which devices have resources that outlive their jobs, if that has changed.
- */
-void resources_report(struct executor *executor);
-
 void resources_clear(struct device *device);

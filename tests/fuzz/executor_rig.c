@@ -29,11 +29,15 @@ static void order(const Devmux__Order *message, int fd)
 
 static void grant(const Devmux__Lease *lease)
 {
+    static const struct status cause = {CODE_RESOURCE_EXHAUSTED, REASON_DEVICE_FULL, "it is full"};
+    Devmux__Status full = status_to_message(&cause);
     Devmux__Grant answer = DEVMUX__GRANT__INIT;
     REQUIRE(lease->device < DEVICES && lease->least_bytes <= lease->bytes);
     answer.device = lease->device;
     if (lease->least_bytes <= devices.devices[0]->memory_bytes - leased_bytes[lease->device])
         answer.bytes = lease->least_bytes;
+    else
+        answer.refusal = &full;
     leased_bytes[lease->device] += answer.bytes;
     order(&ORDER(GRANT, grant, &answer), -1);
 }
@@ -129,7 +133,7 @@ static void take_report(const Devmux__Report *report, int *fd)
         answer(report->inquiry, fd);
         break;
     case DEVMUX__REPORT__BODY_KEEPING:
-        keeps_resources = report->keeping->resources;
+        keeps_resources = report->keeping->devices != 0;
         break;
     default:
         REQUIRE(report->body_case != DEVMUX__REPORT__BODY_FATAL);

@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "daemon/executor/base/team_damper.h"
+#include "daemon/plugin_library.h"
 #include "proto/base/clock.h"
 #include "proto/base/heap.h"
 
@@ -151,7 +152,7 @@ static void start_loading(struct executor *executor, struct call call)
 
 void loaded_plugin_start(struct executor *executor, const char *folder)
 {
-    snprintf(loaded.path, sizeof loaded.path, "%s/%s.so", folder, executor->backend->name);
+    plugin_library_path(loaded.path, folder, executor->backend->name);
     executor->has_plugin = true;
     loaded.shares_cores = executor->backend->rest;
     start_loading(executor, (struct call){0});

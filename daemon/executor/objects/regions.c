@@ -188,12 +188,7 @@ void regions_granted(struct device *device, const Devmux__Grant *grant)
         return;
     }
     growth->is_refused = true;
-    if (grant->refusal)
-        status_from_message(&growth->failure, grant->refusal);
-    else
-        status_set(&growth->failure, CODE_RESOURCE_EXHAUSTED, REASON_DEVICE_FULL,
-                   "%s of the device's %s are in use", format_size(grant->used_bytes).text,
-                   format_size(device->info->memory_bytes).text);
+    status_from_message(&growth->failure, grant->refusal);
     finish_growth(&growth->task);
 }
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "daemon/plugin_library.h"
 #include "daemon/supervisor/life/expiry.h"
 #include "daemon/supervisor/state/deadline.h"
 #include "daemon/supervisor/state/records.h"
@@ -23,7 +24,7 @@ static uint64_t plugin_changed_ns(const struct executor_key *key)
 {
     char path[PATH_MAX];
     struct stat file;
-    snprintf(path, sizeof path, "%s/%s.so", key->plugin, key->devices[0]->platform->backend->name);
+    plugin_library_path(path, key->plugin, key->devices[0]->platform->backend->name);
     if (stat(path, &file) < 0)
         return 0;
     return (uint64_t)file.st_ctim.tv_sec * SECOND + (uint64_t)file.st_ctim.tv_nsec;

@@ -137,7 +137,6 @@ static bool attach(struct job *job, uint64_t call, const Devmux__Attach *wanted,
         return false;
 
     struct job_attachment *attachment = job_attachment_new(executor);
-    requested.base.n_unknown_fields = 0;
     attachment->id = ++job->node->last_id;
     attachment->job = job;
     attachment->call = call;

@@ -48,7 +48,8 @@ bool executor_ignores_surveys(const struct cached_executor *executor, uint64_t n
            now > executor->survey.asked_ns + SURVEY_TIME;
 }
 
-uint64_t forecast_need(const struct job_attachment *asker, size_t index)
+/* What it needs on the hardware of its executor's device `index`, which may be several devices'. */
+static uint64_t forecast_need(const struct job_attachment *asker, size_t index)
 {
     uint64_t total = 0;
     for (size_t i = 0; i < asker->executor->key.device_count; i++)

@@ -19,9 +19,6 @@ struct asker {
 
 struct asker asker_of_attachment(const struct job_attachment *attachment);
 
-/* What it needs on the hardware of its executor's device `index`, which may be several devices'. */
-uint64_t forecast_need(const struct job_attachment *asker, size_t index);
-
 /* Whether it has that now, beside what is earmarked for those ahead of it. */
 bool forecast_has_room(const struct job_attachment *asker);
 

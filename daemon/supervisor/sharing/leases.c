@@ -116,9 +116,7 @@ static void answer(void *owner, uint64_t index, uint64_t query_id)
     if (!grant.bytes) {
         why = status_to_message(&refusal);
         grant.refusal = &why;
-        grant.over_quota = refusal.reason == REASON_QUOTA;
     }
-    grant.used_bytes = executor->key.devices[index]->physical->ledger.used_bytes;
     held->region_bytes += grant.bytes;
     held->least = 0;
 

@@ -225,7 +225,6 @@ bool quotas_charge(struct cached_executor *executor, const Devmux__Charge *charg
     }
     struct waiting_charge *waiting = NEW(struct waiting_charge);
     *waiting = (struct waiting_charge){.charge = *charge, .after_id = executor->node->last_id};
-    waiting->charge.base.n_unknown_fields = 0;
     DL_APPEND(executor->waiting_charges, waiting);
     executor->waiting_charge_count++;
     attempt(executor, waiting);

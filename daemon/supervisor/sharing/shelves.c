@@ -233,7 +233,6 @@ bool shelves_publish(struct cached_executor *executor, const Devmux__Inquiry *in
     for (size_t i = 0; i < inquiry->n_tensors; i++) {
         const Devmux__Extent *extent = inquiry->tensors[i]->extent;
         Devmux__Resource described = *inquiry->tensors[i]->resource;
-        described.base.n_unknown_fields = 0;
         described.tensor = 0;
         described.sealed = true;
         described.in_model = inquiry->is_model;

@@ -31,7 +31,6 @@ void totals_update(struct job_attachment *attachment, Devmux__Usage *const *usag
         struct job_tenant *tenant = &attachment->tenants[i];
         struct user_totals *totals = totals_of(key->devices[i], attachment->credentials.uid);
         Devmux__Usage latest = *usage[i];
-        latest.base.n_unknown_fields = 0;
         latest.busy = MIN(latest.busy, WHOLE_DEVICE);
         advance(&totals->device_time_ns, tenant->usage.device_time_ns, &latest.device_time_ns);
         advance(&totals->launches, tenant->usage.launches, &latest.launches);
