@@ -9,7 +9,6 @@
 #include "daemon/executor/objects/meter.h"
 #include "daemon/executor/objects/parking.h"
 #include "proto/base/heap.h"
-#include "proto/base/units.h"
 
 struct growth {
     struct task task;
