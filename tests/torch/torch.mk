@@ -38,12 +38,13 @@ torch_needs = python-package $(PYTHON_METADATA)/entry_points.txt $(BUILD)/bin/de
 torch-newest: $(call torch_needs,$(NEWEST_TORCH_PYTHON))
 torch-oldest: $(call torch_needs,$(OLDEST_TORCH_PYTHON))
 
+CHECKING_SKIPS := tests/harness/with_skips_checked torch
 TORCH_TESTS = -m pytest --quiet tests/torch \
 	-k '$(strip $(firstword $(ONLY)) $(patsubst %,or %,$(wordlist 2,$(words $(ONLY)),$(ONLY))))'
 
 test-torch: torch-newest torch-oldest
-	@$(WITH_NEWEST_TORCH) $(TORCH_TESTS)
-	@$(WITH_OLDEST_TORCH) $(TORCH_TESTS)
+	@$(CHECKING_SKIPS) $(WITH_NEWEST_TORCH) $(TORCH_TESTS)
+	@$(CHECKING_SKIPS) $(WITH_OLDEST_TORCH) $(TORCH_TESTS)
 
 test-torch-quick: torch-newest
-	@$(WITH_NEWEST_TORCH) $(TORCH_TESTS) -m 'not slow'
+	@$(CHECKING_SKIPS) $(WITH_NEWEST_TORCH) $(TORCH_TESTS) -m 'not slow'
