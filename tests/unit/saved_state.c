@@ -1,9 +1,14 @@
 /* This build takes over from the journals in tests/release/baseline, which real daemons wrote. */
 #include <sys/stat.h>
 
+#include "daemon/supervisor/life/executor_reports.h"
+#include "daemon/supervisor/life/job_attachment.h"
+#include "daemon/supervisor/sharing/arbitration.h"
+#include "daemon/supervisor/sharing/swapping.h"
 #include "daemon/supervisor/state/catalogue.h"
 #include "daemon/supervisor/state/records.h"
 #include "daemon/supervisor/state/reservation_record.h"
+#include "proto/base/heap.h"
 #include "proto/wire/frame.h"
 #include "tests/fuzz/trial_rig.h"
 #include "tests/unit/expect.h"
@@ -128,6 +133,102 @@ TEST(a_record_with_a_field_too_many_is_refused)
     ck_refuses(trial_rig_restore(rigs, journal, &status), DATA_LOSS,
                "a record of kind CRASHES has too many fields");
     message_free(journal);
+}
+
+/* An Attach of the same job that has not been answered, so the executor has not been told of it. */
+static struct job_attachment *add_waiting_attachment(const struct job_attachment *like)
+{
+    struct job_attachment *waiting = job_attachment_new(like->executor);
+    waiting->id = ++like->executor->node->last_id;
+    waiting->job = like->job;
+    waiting->call = 5;
+    waiting->exit_watch = exit_watch_hold(like->exit_watch);
+    waiting->allowance = like->allowance;
+    waiting->terms = like->terms;
+    job_attachment_enlist(waiting);
+    return waiting;
+}
+
+/* None of these is refused, so the executor runs on, and they reach the journal. */
+static void tell_lies(struct cached_executor *executor, uint64_t id)
+{
+    uint64_t most = UINT64_MAX;
+    Devmux__Status why = DEVMUX__STATUS__INIT;
+    why.code = why.reason = INT32_MAX;
+    why.message = text_of("%5000s", "\xff");
+    Devmux__Usage usage = DEVMUX__USAGE__INIT;
+    usage.device_time_ns = usage.launches = usage.memory_bytes = most;
+    Devmux__Charge charge = DEVMUX__CHARGE__INIT;
+    charge.attachment = id;
+    charge.bytes = most;
+    charge.is_overhead = true;
+    Devmux__Demand demand = DEVMUX__DEMAND__INIT;
+    demand.attachment = id;
+    demand.used_ns = demand.idle_ns = most;
+    demand.wants = demand.straggles = true;
+    Devmux__Residence residence = DEVMUX__RESIDENCE__INIT;
+    residence.attachment = id;
+    residence.movable_bytes = residence.vacant_bytes = &most;
+    residence.n_movable_bytes = residence.n_vacant_bytes = 1;
+    residence.host_bytes = residence.short_bytes = residence.quiet_ns = most;
+    Devmux__Incident incident = DEVMUX__INCIDENT__INIT;
+    incident.attachment = id;
+    incident.cause = &why;
+    Devmux__Keeping keeping = DEVMUX__KEEPING__INIT;
+    keeping.devices = UINT32_MAX;
+    Devmux__Detached detached = DEVMUX__DETACHED__INIT;
+    detached.attachment = id;
+    detached.cause = &why;
+    detached.usage = &(Devmux__Usage *){&usage};
+    detached.n_usage = 1;
+    const Devmux__Report lies[] = {
+        REPORT(CHARGE, charge, &charge),          REPORT(DEMAND, demand, &demand),
+        REPORT(RESIDENCE, residence, &residence), REPORT(INCIDENT, incident, &incident),
+        REPORT(KEEPING, keeping, &keeping),       REPORT(OVERRUN, overrun, id),
+        REPORT(DETACHED, detached, &detached),
+    };
+    for (size_t i = 0; i < LENGTH(lies); i++)
+        ck_succeeds(executor_hear(executor, &lies[i], &status));
+}
+
+/* Restores the process's own journal, with the record of sockets that a later step would add. */
+static void take_over(struct trial_rig *rig, Devmux__Record sockets)
+{
+    CLEANUP(saved_state_clear) struct saved_state state = {0};
+    journal_commit();
+    ck_succeeds(saved_state_read(&state, journal_fd(), &status));
+    journal_close();
+    Devmux__Journal journal = DEVMUX__JOURNAL__INIT;
+    journal.version = SAVED_STATE_VERSION;
+    sockets.key = INT64_MAX;
+    APPEND(journal.records, journal.n_records) = &sockets;
+    for (size_t i = 0; i < state.entry_count; i++)
+        APPEND(journal.records, journal.n_records) = state.entries[i];
+    ck_succeeds(trial_rig_restore(rig, &journal, &status));
+    free((void *)journal.records);
+}
+
+/* One record that cannot be read would cost every user's jobs. */
+TEST(no_report_of_an_executor_keeps_the_next_supervisor_from_taking_over)
+{
+    Devmux__Journal *journal = released(SAVED_STATE_VERSION);
+    struct node *node = &rigs[0].node;
+    ck_succeeds(trial_rig_restore(&rigs[0], journal, &status));
+    uv_timer_init(&node->loop, &node->arbitration);
+    swapping_open(node);
+    struct cached_executor *executor = node->executors;
+    uint64_t connected = executor->attachments->id;
+    uint64_t waiting = add_waiting_attachment(executor->attachments)->id;
+    arbitration_resume(node);
+
+    tell_lies(executor, connected);
+    tell_lies(executor, waiting);
+    tell_lies(executor, UINT64_MAX);
+    take_over(&rigs[1], *first_of(journal, RECORD(PROCESS)));
+    message_free(journal);
+    const struct job_attachment *first = rigs[1].node.executors->attachments;
+    ck_assert(first->id == connected && first->ending);
+    ck_assert(first->next->id == waiting && first->next->job && first->next->call);
 }
 
 /* The baselines have only the entries, and not this. */

@@ -48,8 +48,9 @@ struct job_attachment *job_attachment_find(const struct cached_executor *executo
 {
     struct job_attachment *attachment = NULL;
     HASH_FIND(hh, executor->by_id, &id, sizeof id, attachment);
-    if (attachment)
-        job_attachment_touch(attachment);
+    if (!attachment || attachment->call)
+        return NULL;
+    job_attachment_touch(attachment);
     return attachment;
 }
 

@@ -25,7 +25,10 @@ const struct job_tenant *job_attachment_tenant_on(const struct job_attachment *a
 struct terms job_terms(const struct job *job, const struct allowance *allowance,
                        Devmux__Wishes requested);
 
-/* NULL if the executor has none of that id. It is touched, since most callers change it. */
+/*
+ * For an id that the executor has reported. NULL unless it was given that attachment, which it is
+ * not while the Attach waits. It is touched, since most callers change it.
+ */
 struct job_attachment *job_attachment_find(const struct cached_executor *executor, uint64_t id);
 
 /* The id of its first device, by which messages name it. */
