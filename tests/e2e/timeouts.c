@@ -45,8 +45,42 @@ TEST(a_stalled_supervisor_gives_a_timeout_and_attached_jobs_work_on)
 
     kill(daemon.process.pid, SIGCONT);
     check_works(open_device("mock:0"));
-    /* The attachment that was granted too late does not linger. */
     WAIT_UNTIL(node_job_count() == 2);
+}
+
+static bool always(void *user_data)
+{
+    (void)user_data;
+    return true;
+}
+
+/* With a running executor the open is granted at once, and otherwise it is still waiting. */
+static void check_open_is_given_up(const char *name, devmux_code code)
+{
+    struct daemon daemon = start_impatient(MOCK_KERNELS "devices = 2\n");
+    devmux_device *device = open_device("mock:0");
+    devmux_device *late = NULL;
+    process_stall(daemon.process.pid);
+    devmux_set_interrupt_check(code == DEVMUX_CANCELLED ? always : NULL, NULL);
+    ck_assert_int_eq(devmux_device_open(test_client(), name, NULL, &late), code);
+    devmux_set_interrupt_check(NULL, NULL);
+    kill(daemon.process.pid, SIGCONT);
+
+    /* The client makes no more calls, so it never reads the late reply. */
+    WAIT_UNTIL(device_number(name, "executors") == 1);
+    WAIT_UNTIL(device_number("mock:0", "attachments") + device_number("mock:1", "attachments") ==
+               1);
+    check_works(device);
+}
+
+TEST(an_open_that_has_timed_out_leaves_no_attachment)
+{
+    check_open_is_given_up("mock:0", DEVMUX_DEADLINE_EXCEEDED);
+}
+
+TEST(an_open_that_was_interrupted_leaves_no_attachment)
+{
+    check_open_is_given_up("mock:1", DEVMUX_CANCELLED);
 }
 
 TEST(an_allocation_that_needs_a_stalled_supervisor_gives_a_timeout)

@@ -311,8 +311,8 @@ static bool check_reply(const Devmux__Reply *reply, Devmux__Reply__BodyCase expe
 
 /*
  * Whether a caller may stop waiting for the reply to this request. An executor answers the other
- * requests at once, and a supervisor's late reply leaves nothing behind. `*makes` gets the wire
- * handle that a late reply could leave without an owner, or 0.
+ * requests at once. `*makes` gets the wire handle that its late reply could leave without an owner,
+ * or 0.
  */
 static bool is_interruptible(const struct link *link, const Devmux__Request *request,
                              uint64_t *makes)
@@ -376,11 +376,22 @@ void link_call_drop(struct link *link, struct open_call *call)
     DL_DELETE(link->calls, call);
 }
 
+/* A late reply would keep the attachment's socket open, unread, until the client's next call. */
+static void release_attach(struct link *link, uint64_t id)
+{
+    Devmux__Release release = DEVMUX__RELEASE__INIT;
+    release.handle = id;
+    if (link->lost.code == CODE_OK)
+        link_send(link, &REQUEST(RELEASE, release, &release, .id = PING_ID), -1);
+}
+
 bool link_call_await(struct link *link, const Devmux__Request *request, struct open_call *call,
                      Devmux__Reply__BodyCase expected, struct answer *answer)
 {
     bool ok = await_reply(link, request, call) && call->answer.reply &&
               check_reply(call->answer.reply, expected, call->status);
+    if (!call->answer.reply && request->body_case == DEVMUX__REQUEST__BODY_ATTACH)
+        release_attach(link, call->id);
     if (answer)
         *answer = call->answer;
     else

@@ -139,7 +139,7 @@ static bool attach(struct job *job, uint64_t call, const Devmux__Attach *wanted,
     struct job_attachment *attachment = job_attachment_new(executor);
     attachment->id = ++job->node->last_id;
     attachment->job = job;
-    attachment->call = call;
+    attachment->call = attachment->handle = call;
     attachment->credentials = job->credentials;
     attachment->exit_watch = exit_watch_hold(job->exit_watch);
     attachment->process = job->process;
@@ -172,4 +172,19 @@ bool attach_serve(struct job *job, const Devmux__Request *request, struct status
     if (!request->attach->existing || status->code != CODE_NOT_FOUND)
         events_note_refusal(job, request->attach->name, status);
     return false;
+}
+
+bool attach_release(struct job *job, const Devmux__Request *request, struct status *status)
+{
+    (void)status;
+    static const struct status cause = {CODE_CANCELLED, REASON_NONE,
+                                        "it gave up waiting for the device to open"};
+    struct job_attachment *attachment = NULL;
+    DL_SEARCH_SCALAR2(job->attachments, attachment, handle, request->release->handle, next_of_job);
+    if (attachment && attachment->call)
+        job_answer(job, attachment->call, NULL, -1, &cause);
+    if (attachment)
+        job_attachment_abandon(attachment, &cause);
+    job_answer(job, request->id, NULL, -1, NULL);
+    return true;
 }

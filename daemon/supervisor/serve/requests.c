@@ -134,6 +134,7 @@ static handler *const handlers[] = {
     [DEVMUX__REQUEST__BODY_FIND_DEVICE] = on_find_device,
     [DEVMUX__REQUEST__BODY_LIST_JOBS] = overview_serve,
     [DEVMUX__REQUEST__BODY_ATTACH] = attach_serve,
+    [DEVMUX__REQUEST__BODY_RELEASE] = attach_release,
     [DEVMUX__REQUEST__BODY_CHOOSE_DEVICES] = on_choose_devices,
     [DEVMUX__REQUEST__BODY_SHUTDOWN] = shutdown_executors,
     [DEVMUX__REQUEST__BODY_LISTEN] = listeners_serve,

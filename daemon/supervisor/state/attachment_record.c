@@ -96,6 +96,7 @@ void job_attachment_archive(struct archive *archive, struct job_attachment *atta
     attachment->ending = !attachment->job;
     KEEP(archive, attachment->id);
     KEEP(archive, attachment->call);
+    KEEP(archive, attachment->handle);
     archive_fd(archive, &attachment->fd);
     archive_check(archive,
                   attachment->call ? attachment->job && attachment->fd < 0

@@ -34,6 +34,7 @@ struct job_attachment {
     struct cached_executor *executor;
     struct job *job; /* NULL once either side has hung up */
     uint64_t call;   /* the Attach, until it is answered */
+    uint64_t handle; /* the id of that Attach, by which the job can release it */
     int fd;
     uv_poll_t *watch; /* for the job's hanging up, while `fd` is open */
     bool ending;
