@@ -250,8 +250,12 @@ struct backend {
     bool frees_wait;
     /* Where `region_bytes` reaches, copies and fills wait for the threads that run kernels. */
     bool copies_wait;
-    /* On a CPU, the driver's threads free what queuing each command has allocated. */
-    bool frees_on_own_threads;
+    /*
+     * Optional. Whether the driver's threads free what queuing each command has allocated, and it
+     * is known to take its malloc from the program. One that binds its own would crash on our
+     * blocks.
+     */
+    bool (*frees_on_own_threads)(const struct backend_device *device);
     /* Loading code needs a lull (lull.h), and the vendor's libraries load theirs at first use. */
     bool loads_wait;
     /* If so, `kernel_find` never runs beside a call that queues work. */

@@ -16,12 +16,18 @@ static int compiler_main(void)
     return opencl_compiler_serve(&opencl_backend);
 }
 
+static bool is_pocl_on_cpu(const struct backend_device *handle)
+{
+    const struct opencl_device *device = (const struct opencl_device *)handle;
+    return device->is_pocl && device->is_cpu;
+}
+
 const struct backend opencl_backend = {
     .name = "opencl",
     .type = "OPENCL",
     .times_overlap = true,
     .copies_wait = true,
-    .frees_on_own_threads = true,
+    .frees_on_own_threads = is_pocl_on_cpu,
     .check_setting = opencl_check_setting,
     .enumerate = opencl_enumerate,
     .compiler_main = compiler_main,

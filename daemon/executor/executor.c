@@ -173,7 +173,8 @@ static void serve(struct executor *executor, const Devmux__Start *start)
     if (start->plugins && *start->plugins->loadable)
         loaded_plugin_start(executor, start->plugins->loadable);
 
-    if (executor->backend->frees_on_own_threads && executor->devices->info->is_cpu)
+    if (executor->backend->frees_on_own_threads &&
+        executor->backend->frees_on_own_threads(executor->devices->vendor))
         recycler_start();
     loop_run(executor);
     close_devices(executor);
