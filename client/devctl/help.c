@@ -2,6 +2,7 @@
 #include "client/devctl/help.h"
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     TERM_WIDTH = 21
@@ -34,16 +35,19 @@ static void print_overview(void)
          "Shows who uses the node's accelerators, and manages devices, jobs and tensors.\n"
          "'devctl VERB --help' says more about a verb.\n\n"
          "Verbs:");
+    int width = 0;
     for (const struct verb *verb = verbs; verb->name; verb++)
-        printf("  %s %-*s  %s\n", verb->name, TERM_WIDTH - 1 - (int)strlen(verb->name),
-               verb->operands, verb->summary);
+        width = MAX(width, (int)(strlen(verb->name) + strlen(verb->operands)));
+    for (const struct verb *verb = verbs; verb->name; verb++)
+        printf("  %s %-*s  %s\n", verb->name, width - (int)strlen(verb->name), verb->operands,
+               verb->summary);
     puts("\nOptions:");
     print_options(common_options);
     puts("\nExit status:\n"
          "  0  success\n"
          "  1  any error that is not listed\n"
          "  2  a wrong command line, or a malformed name or file\n"
-         "  3  no such device, job or tensor\n"
+         "  3  no such device, job, tensor, grant or cgroup\n"
          "  4  no daemon\n"
          "  5  no permission\n"
          "  6  the device is busy, full or drained\n"

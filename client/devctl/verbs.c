@@ -193,7 +193,7 @@ const struct verb verbs[] = {
                  "podman run --device devmux.local/device=socket IMAGE",
      .options = OPTIONS(
          {"output", "FILE", FIELD(output), "default: standard output", 'o'},
-         {"torch", "FOLDER", FIELD(torch), "add 'torch', from python -m devmux.torch.containers"})},
+         {"torch", "DIR", FIELD(torch), "add 'torch', from python -m devmux.torch.containers"})},
 
     {"slurm", "[DEVICE[=FILE]...]", verb_slurm, "write the files that give Slurm the devices",
      .details = "It makes gres.conf and the line for devmux's plugin, and prints what slurm.conf\n"
@@ -203,7 +203,7 @@ const struct verb verbs[] = {
                  "devctl slurm host:0=/dev/tty63",
      .options = OPTIONS(
          {"shards", "N", FIELD(shards), "of each device; default: 4"},
-         {"output", "FILE", FIELD(output), "Slurm's folder; default: print all three", 'o'})},
+         {"output", "DIR", FIELD(output), "Slurm's folder; default: print all three", 'o'})},
 
     {"tensor put", "NAME FILE", verb_tensor_put, "store a .npy or TensorProto file on a device",
      .examples = "devctl tensor put weights weights.npy --device GPU:0 --seal",

@@ -270,6 +270,19 @@ TEST(every_verb_has_help_with_an_example_of_itself)
     ck_assert_uint_ge(count, 19);
 }
 
+TEST(the_verbs_summaries_line_up)
+{
+    char *rest = text_of("%s", strstr(DEVCTL("--help").out, "Verbs:\n") + strlen("Verbs:\n"));
+    size_t column = 0;
+    for (char *line = NULL; *(line = strsep(&rest, "\n"));) {
+        const char *gap = strstr(line + 2, "  ");
+        size_t start = (size_t)(gap - line) + strspn(gap, " ");
+        column = column ? column : start;
+        ck_assert_msg(start == column, "out of line: %s", line);
+    }
+    ck_assert_uint_gt(column, 0);
+}
+
 TEST(a_narrow_top_keeps_the_end_of_a_long_name)
 {
     static struct terminal terminal;

@@ -1,6 +1,6 @@
 """python -m devmux.torch.containers FOLDER: copies devmux there, built for this torch and Python.
 
-`devctl cdi --torch FOLDER` gives that to containers, which have no compiler.
+`devctl cdi --torch DIR` gives that to containers, which have no compiler.
 """
 
 from __future__ import annotations
