@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its first program is the one that `make` builds."""
+"""The manual's links lead somewhere, and its first program and its messages are the real ones."""
 
 import re
 
@@ -37,6 +37,17 @@ def test_every_link_in_the_manual_leads_somewhere():
         if not target.exists() or (anchor and anchor not in headings[target])
     ]
     assert broken == []
+
+
+def test_errors_of_the_operations_page_are_ones_that_the_programs_give():
+    folders = ("backends", "client", "daemon", "proto")
+    code = "".join(file.read_text() for each in folders for file in (ROOT / each).rglob("*.c"))
+    code = re.sub(r'"\s+"', "", code)
+    table = prose(ROOT / "docs/operations.md").split("\n## Errors\n")[1]
+    causes = "".join(re.findall(r"^\|.*?\|", table, re.MULTILINE))
+    parts = [part for message in re.findall("`(.*?)`", causes) for part in message.split("…")]
+    assert parts
+    assert [part for part in parts if part.strip() not in code] == []
 
 
 def test_readme_links_to_every_page_of_the_manual():
