@@ -126,13 +126,14 @@ static void compile_portable(const char *architecture, const Devmux__Source *sou
     }
 }
 
-/* The .cl files that it leaves out are the platforms' preludes, and the host's native source. */
+/* The .cl files that it leaves out are the platforms' preludes, and native source. */
 static void compile_project(const char *architecture)
 {
     struct outcome found =
         process_run(ARGV("find", "backends", "client", "tests", "-name", "*.cl", "-not", "-path",
                          "backends/opencl/*", "-not", "-path", "backends/host/*", "-not", "-path",
-                         "backends/constants.cl", "-not", "-path", "tests/e2e/containment.cl"));
+                         "backends/constants.cl", "-not", "-path", "tests/e2e/containment.cl",
+                         "-not", "-path", "tests/compat/images.cl"));
     ck_assert_msg(found.status == 0, "run it from the repository's root: %s", found.err);
     ck_assert_contains(found.out, "client/examples/train/kernels.cl");
     ck_assert_contains(found.out, "client/examples/gpt/kernels.cl");

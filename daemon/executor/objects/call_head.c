@@ -1,6 +1,8 @@
 /* Gathering the pieces of large plugin calls. The executor's loop. */
 #include "daemon/executor/objects/call_head.h"
 
+#include <sys/param.h>
+
 #include "proto/base/heap.h"
 
 static void destroy(struct object *object)
@@ -32,7 +34,10 @@ bool call_head_extend(struct attachment *attachment, const Devmux__Request *requ
         return over_limit(status,
                           "a plugin call has at most %d MiB, and all unfinished ones %d MiB",
                           MAX_CALL_BYTES >> 20, MAX_CALL_BACKLOG >> 20);
-    head->bytes = must(realloc(head->bytes, head->size + piece->bytes.len));
+    if (piece->bytes.len > head->capacity - head->size) {
+        head->capacity = MIN(2 * (head->size + piece->bytes.len), MAX_CALL_BYTES);
+        head->bytes = must(realloc(head->bytes, head->capacity));
+    }
     memcpy(head->bytes + head->size, piece->bytes.data, piece->bytes.len);
     head->size += piece->bytes.len;
     attachment->call_head_bytes += piece->bytes.len;

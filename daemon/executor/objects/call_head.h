@@ -7,7 +7,7 @@
 struct call_head {
     struct object object;
     uint8_t *bytes;
-    size_t size;
+    size_t size, capacity;
 };
 
 /* Adds a CallPiece to its head, which the first one makes. False if the job breaks a limit. */
