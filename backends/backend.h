@@ -250,12 +250,6 @@ struct backend {
     bool frees_wait;
     /* Where `region_bytes` reaches, copies and fills wait for the threads that run kernels. */
     bool copies_wait;
-    /*
-     * Optional. Whether the driver's threads free what queuing each command has allocated, and it
-     * is known to take its malloc from the program. One that binds its own would crash on our
-     * blocks.
-     */
-    bool (*frees_on_own_threads)(const struct backend_device *device);
     /* Loading code needs a lull (lull.h), and the vendor's libraries load theirs at first use. */
     bool loads_wait;
     /* If so, `kernel_find` never runs beside a call that queues work. */
@@ -281,6 +275,12 @@ struct backend {
     bool (*open)(const struct backend_config *config, const Devmux__Device *info,
                  struct backend_device **device, struct status *status);
     void (*close)(struct backend_device *device);
+    /*
+     * Optional. Whether the driver's threads free what queuing each command has allocated, and it
+     * is known to take its malloc from the program. One that binds its own would crash on our
+     * blocks.
+     */
+    bool (*frees_on_own_threads)(const struct backend_device *device);
     /* Optional. The vendor's number for the device in this process, which need not be the listed.
      */
     uint32_t (*ordinal)(struct backend_device *device);

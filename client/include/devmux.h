@@ -1203,10 +1203,10 @@ devmux_code devmux_call(devmux_device *device, const devmux_call_descriptor *cal
 /* ---- Graphs ---- */
 
 /*
- * Starts to record a graph. Until devmux_graph_end, the calling thread's launches, plugin calls,
- * fills and copies on the device are recorded and not run, whatever stream they name. Host memory
- * must be in a host buffer, and is read or written at each replay. Waits, events and callbacks are
- * refused.
+ * Starts to record a graph. Until devmux_graph_end, the calling thread's launches, BLAS and RNG
+ * calls, fills and copies on the device are recorded and not run, whatever stream they name. Host
+ * memory must be in a host buffer, and is read or written at each replay. Waits, events and
+ * callbacks are refused.
  */
 devmux_code devmux_graph_begin(devmux_device *device);
 

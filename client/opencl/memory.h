@@ -2,7 +2,8 @@
 #pragma once
 
 #define HASH_NONFATAL_OOM 1
-#define uthash_bzero explicit_bzero /* or malloc and memset would become calloc, which is slower */
+/* Otherwise malloc and memset would become calloc, which is slower. */
+#define uthash_bzero explicit_bzero
 #include <uthash.h>
 
 #include "client/opencl/command.h"
