@@ -162,6 +162,17 @@ static bool check_host_room(const struct attachment *attachment, struct status *
     return meter_check_host(attachment->executor, bytes + facts.message.host_bytes, false, status);
 }
 
+/* Its empty regions go first, so that all its memory is free when it is said to be suspended. */
+static bool has_shed_regions(struct attachment *attachment)
+{
+    bool has_shed = true;
+    for (size_t i = 0; i < attachment->executor->device_count; i++) {
+        regions_trim_of(&attachment->tenants[i]);
+        has_shed &= !attachment->executor->devices[i].memory->removals;
+    }
+    return has_shed;
+}
+
 static void drain(struct attachment *attachment, uint64_t now)
 {
     struct residence *residence = &attachment->residence;
@@ -175,6 +186,8 @@ static void drain(struct attachment *attachment, uint64_t now)
             return;
         (void)fail(&cause, CODE_DEADLINE_EXCEEDED, "its running work has not ended within %s",
                    format_duration(DRAINING_TIME).text);
+    } else if (!has_shed_regions(attachment) && now < residence->due_ns) {
+        return;
     } else if (check_host_room(attachment, &cause)) {
         residence->state = SAVING;
         paging_out(attachment, saved);

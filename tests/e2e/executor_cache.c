@@ -124,8 +124,9 @@ TEST(an_executor_that_fails_to_start_is_not_cached)
     for (int i = 0; i < 2; i++) {
         ck_fails(devmux_device_open(test_client(), "mock:1", NULL, &device), INTERNAL,
                  "mock:1: the executor did not start: injected fault");
-        ck_assert_int_eq(device_number("mock:1", "executors"), 0);
-        ck_assert_int_eq(device_number("mock:1", "memory_used_bytes"), 0);
+        /* The job is told as soon as the executor gives up, which is before it has ended. */
+        WAIT_UNTIL(device_number("mock:1", "executors") == 0);
+        WAIT_UNTIL(device_number("mock:1", "memory_used_bytes") == 0);
     }
     open_shared();
     const char *first = strstr(daemon_stop(daemon), "on mock:1 ended");
