@@ -126,11 +126,12 @@ static bool has_passed(const struct attachment *attachment, const struct queue *
     return sequence <= queue->completed || (shared && sequence <= shared->completed[queue->index]);
 }
 
-static void spin(struct link *link, const struct queue *queue, uint64_t sequence, uint64_t start)
+static void spin(struct link *link, const struct queue *queue, uint64_t sequence)
 {
     const _Atomic uint64_t *completed = &link->ring.memory->completed[queue->index];
     struct spin_history history = link->spins;
     pthread_mutex_unlock(&link->lock);
+    const uint64_t start = clock_now();
     for (uint64_t now = start; *completed < sequence && spin_again(&history, start, &now);)
         continue;
     pthread_mutex_lock(&link->lock);
@@ -141,7 +142,7 @@ bool progress_spin_for_first(struct attachment *attachment, const struct queue *
 {
     if (!attachment->link->ring.memory || !queue->completions)
         return false;
-    spin(attachment->link, queue, queue->completions->sequence, clock_now());
+    spin(attachment->link, queue, queue->completions->sequence);
     return true;
 }
 
@@ -149,9 +150,8 @@ bool progress_try_wait(struct attachment *attachment, struct queue *queue, uint6
                        struct status *status)
 {
     struct link *link = attachment->link;
-    uint64_t start = has_passed(attachment, queue, sequence) ? 0 : clock_now();
-    if (start && link->ring.memory && spin_may_pay(&queue->waits))
-        spin(link, queue, sequence, start);
+    if (link->ring.memory && !has_passed(attachment, queue, sequence))
+        spin(link, queue, sequence);
     while (!has_passed(attachment, queue, sequence) && link->lost.code == CODE_OK) {
         watch_for(attachment, queue, sequence);
         if (!has_passed(attachment, queue, sequence))
@@ -160,8 +160,6 @@ bool progress_try_wait(struct attachment *attachment, struct queue *queue, uint6
             !interrupt_check(&link->lock, status))
             return false;
     }
-    if (start)
-        spin_note_wait(&queue->waits, clock_now() - start);
     refresh(attachment, queue);
     return true;
 }
