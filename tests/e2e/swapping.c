@@ -26,6 +26,8 @@ TEST(only_as_many_idle_jobs_as_it_takes_make_way_and_each_wakes_at_its_next_comm
 {
     daemon_start(SMALL_MOCK RULES("20ms", "1h"));
     struct puppet oldest = puppet_holding("mock:0", SHARED, 4 * MIB);
+    /* So that it counts as idle from the first survey on. */
+    usleep(30000);
     struct puppet newer = puppet_holding("mock:0", PRIVATE, 4 * MIB);
     struct puppet newest = puppet_holding("mock:0", SHARED, 4 * MIB);
     ck_assert(is_in(oldest.pid, "suspended") && is_in(newer.pid, "idle"));
