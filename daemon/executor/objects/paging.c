@@ -232,7 +232,6 @@ void paging_out(struct attachment *attachment, move_callback *done)
     struct move *move = new_move(attachment, save_all, done);
     for (size_t i = 0; i < executor->device_count; i++) {
         struct device *device = &executor->devices[i];
-        regions_trim_of(&attachment->tenants[i]);
         struct region *region = NULL;
         DL_FOREACH(device->memory->allocator.regions, region) {
             if (region->holder == attachment->id && is_movable(region)) {

@@ -30,6 +30,12 @@ static void on_death_closed(uv_handle_t *death)
     job_release(CONTAINER_OF(death, struct job, death));
 }
 
+void job_drop_offered_socket(struct job *job)
+{
+    if (job->offered_socket >= 0)
+        closer_take(take_fd(&job->offered_socket), job->peer.sender);
+}
+
 void job_end(struct job *job, const struct status *cause)
 {
     if (cause) {
@@ -45,8 +51,7 @@ void job_end(struct job *job, const struct status *cause)
     job->node->job_count--;
     if ((job->reservation || job->wish) && !job->node->stopping)
         uv_async_send(&job->node->queue.wake);
-    if (job->offered_socket >= 0)
-        closer_take(take_fd(&job->offered_socket), job->peer.sender);
+    job_drop_offered_socket(job);
     job->grant = NULL;
     peer_close(&job->peer);
     journal_remove(&job->item);

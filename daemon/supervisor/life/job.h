@@ -8,3 +8,6 @@ void job_end(struct job *job, const struct status *cause);
 
 /* The loop has let go of one of its `open_handles`. The last frees the job. */
 void job_release(struct job *job);
+
+/* Closes the socket that it has sent for a grant, if it has. */
+void job_drop_offered_socket(struct job *job);

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <utlist.h>
 
-#include "daemon/supervisor/io/closer.h"
+#include "daemon/supervisor/life/job.h"
 #include "daemon/supervisor/serve/grants.h"
 #include "daemon/supervisor/sharing/memory_use.h"
 #include "daemon/supervisor/state/records.h"
@@ -28,18 +28,12 @@ static int option_of(int fd, int name)
     return value;
 }
 
-static void drop_offer(struct job *job)
-{
-    if (job->offered_socket >= 0)
-        closer_take(take_fd(&job->offered_socket), job->peer.sender);
-}
-
 void grant_requests_note_descriptor(struct job *job, int fd)
 {
     if (!job->is_admin || option_of(fd, SO_DOMAIN) != AF_UNIX ||
         option_of(fd, SO_TYPE) != SOCK_STREAM || !option_of(fd, SO_ACCEPTCONN))
         return;
-    drop_offer(job);
+    job_drop_offered_socket(job);
     job->offered_socket = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
@@ -242,6 +236,17 @@ static bool prepare(struct job *job, struct status *status)
     return job->peer.is_open || fail(status, CODE_ABORTED, "its grant was removed");
 }
 
+/* One without a name is called by its number, which so must not be another's name. */
+static void give_serial(struct node *node, struct grant *grant)
+{
+    bool has_name = *grant->name;
+    do {
+        grant->serial = ++node->last_id;
+        if (!has_name)
+            snprintf(grant->name, sizeof grant->name, "%" PRIu64, grant->serial);
+    } while (!has_name && grant_named(node, grant->name));
+}
+
 static const struct grant *add(struct job *job, const Devmux__GrantTerms *asked,
                                struct status *status)
 {
@@ -268,11 +273,7 @@ static const struct grant *add(struct job *job, const Devmux__GrantTerms *asked,
     } else if (*wanted.socket_path && wanted.socket_fd < 0) {
         (void)fail(status, CODE_FAILED_PRECONDITION, "a new grant needs its listening socket");
     } else {
-        do
-            wanted.serial = ++node->last_id;
-        while (!*asked->name &&
-               snprintf(wanted.name, sizeof wanted.name, "%" PRIu64, wanted.serial) &&
-               grant_named(node, wanted.name));
+        give_serial(node, &wanted);
         return grants_add(node, &wanted, status);
     }
     return NULL;
@@ -284,7 +285,7 @@ bool grant_requests_add(struct job *job, const Devmux__Request *request, struct 
     if (grant && grant->socket_fd == job->offered_socket)
         job->offered_socket = -1;
     else if (request->add_grant->brings_socket)
-        drop_offer(job);
+        job_drop_offered_socket(job);
     return grant && answer(job, request->id, grant);
 }
 
