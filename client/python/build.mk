@@ -97,8 +97,13 @@ demo-gpt: python $(BUILD)/bin/devmuxd
 demo-torch: torch-newest
 	@$(BUILD)/bin/devmuxd -- $(WITH_NEWEST_TORCH) -m devmux.torch.demo
 
-bench-torch: torch-newest
-	@cp tests/bench/devmux.conf $(BUILD)/bench-torch.conf
-	@$(WITH_NEWEST_TORCH) -m devmux.torch.plugin $(BUILD)/torch-plugin >>$(BUILD)/bench-torch.conf
+# The lines of a configuration that name the plugin. Each interpreter has its own.
+$(BUILD)/torch-plugin/%.conf: $(filter-out client/%,$(TORCH_SOURCES)) \
+		$(addprefix client/python/devmux/torch/,plugin.py _build.py _platforms.py) | torch-newest
+	@mkdir -p $(@D)
+	@$(WITH_NEWEST_TORCH) -m devmux.torch.plugin $(basename $@) >$@
+
+bench-torch: torch-newest $(BUILD)/torch-plugin/for$(subst /,-,$(NEWEST_TORCH_PYTHON)).conf
+	@cat tests/bench/devmux.conf $(lastword $^) >$(BUILD)/bench-torch.conf
 	@$(BUILD)/bin/devmuxd --config $(BUILD)/bench-torch.conf -- $(WITH_NEWEST_TORCH) \
 		-m devmux.torch.bench $(CASES)

@@ -1,11 +1,13 @@
 """One side of the benchmark: `python _bench_side.py DEVICE cpu|gpu`, with a case on each line.
 
-It answers each line with a round's figures, as JSON. It is run by its path, so that the direct
-side imports nothing of devmux.
+A case's first line sets it up. It answers each other line with a round's figures, as JSON. It is
+run by its path, so that the direct side imports nothing of devmux.
 """
 
 from __future__ import annotations
 
+import copy
+import functools
 import gc
 import hashlib
 import importlib
@@ -125,15 +127,16 @@ def resnet() -> Rounds:
     return training(lambda: nn.functional.cross_entropy(model(images), labels), optimiser, STEPS)
 
 
+@functools.cache
 def distilgpt2() -> Any:
-    """Its weights do not change its speed, so they are not fetched."""
+    """On the CPU, for cases to copy. Its weights do not change its speed, so are not fetched."""
     transformers = importlib.import_module("transformers")
     transformers.logging.set_verbosity_error()
-    return transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6)).to(DEVICE)
+    return transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
 
 
 def gpt() -> Rounds:
-    model = distilgpt2()
+    model = copy.deepcopy(distilgpt2()).to(DEVICE)
     tokens = torch.randint(50257, (2 * BATCH_SCALE, 128)).to(DEVICE)
     optimiser = torch.optim.AdamW(model.parameters(), lr=1e-5)
     return training(lambda: model(tokens, labels=tokens).loss, optimiser, STEPS)
@@ -141,15 +144,17 @@ def gpt() -> Rounds:
 
 def generate() -> Rounds:
     """Each round goes on from the length at which the last ended, so its shapes are all new."""
-    model = distilgpt2().eval()
+    model = copy.deepcopy(distilgpt2()).to(DEVICE).eval()
     count = 24
-    for length in itertools.count(4, count + 1):
+
+    def tokens_after(length: int) -> dict[str, float]:
         prompt = torch.randint(50257, (1, 4 + length % 900)).to(DEVICE)
         figures = timed(
-            lambda: model.generate(prompt, min_new_tokens=count, max_new_tokens=count),  # noqa: B023
-            1,
+            lambda: model.generate(prompt, min_new_tokens=count, max_new_tokens=count), 1
         )
-        yield {"time": figures["time"] / count}
+        return {"time": figures["time"] / count}
+
+    return map(tokens_after, itertools.count(79, count + 1))
 
 
 def mlp() -> Rounds:
@@ -171,8 +176,9 @@ def main() -> None:
     for name, lines in itertools.groupby(line.strip() for line in sys.stdin):
         torch.manual_seed(0)
         rounds = cases[name]()
-        for _ in lines:
-            print(json.dumps(next(rounds)), flush=True)
+        MODULE.synchronize()
+        for number, _ in enumerate(lines):
+            print(json.dumps(next(rounds) if number else {}), flush=True)
         del rounds
         gc.collect()
         if IS_THROUGH:

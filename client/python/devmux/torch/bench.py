@@ -3,7 +3,7 @@
 In a run, each side is a new process, and they take turns. A run's ratio is the median of its
 rounds' ratios. A row has the median of the runs, and a 90% interval for it. It says "unsure" unless
 the whole interval is on one side of the target. The exit status is 1 if a median misses its target,
-or if the case `same` finds that the results differ.
+or if the case `same` finds that the results differ. Each run's figures go to stderr as they come.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ class Case:
     target: float
     needs: str = "torch"
     is_model: bool = False
+    warm_up_rounds: int = 4  # a training job's pool of memory settles in a few steps
 
 
 CASES = {
@@ -39,12 +40,11 @@ CASES = {
     "plain": Case("a training step of a transformer", 1.02, is_model=True),
     "resnet": Case("a training step of ResNet-18", 1.02, "torchvision", is_model=True),
     "gpt": Case("a training step of distilgpt2", 1.02, "transformers", is_model=True),
-    "generate": Case("a token of generate()", 1.05, "transformers"),
+    "generate": Case("a token of generate()", 1.05, "transformers", warm_up_rounds=1),
     "add": Case("submitting a small add", 1.5),
     "mlp": Case("a training step of a tiny MLP", 1.0),
-    "start": Case("import torch to a first result", 1.2),
+    "start": Case("import torch to a first result", 1.2, warm_up_rounds=1),
 }
-WARM_UP_ROUNDS = 4
 MOST_MEMORY = 1.15
 FEWEST_RUNS = 5  # that give an interval
 
@@ -82,14 +82,28 @@ class Side:
     def round(self, name: str) -> Figures:
         if name == "start":
             return self.first_result()
-        assert self.process.stdin and self.process.stdout
         time.sleep(REST_SECONDS)
+        self.ask(name)
+        return self.answer(name)
+
+    def ask(self, name: str) -> None:
         print(name, file=self.process.stdin, flush=True)
+
+    def answer(self, name: str) -> Figures:
+        assert self.process.stdout
         line = self.process.stdout.readline()
         if not line:
             sys.exit(f"devmux.torch.bench: the case {name} failed on {self.device}")
         figures: Figures = json.loads(line)
         return figures
+
+
+def set_up(name: str, sides: tuple[Side, Side]) -> None:
+    """Imports and making a model take one core and are not timed, so the sides do them at once."""
+    for side in sides:
+        side.ask(name)
+    for side in sides:
+        side.answer(name)
 
 
 def duration(seconds: float) -> str:
@@ -124,6 +138,7 @@ def row(
 
 def compare(sides: tuple[Side, Side]) -> bool:
     """The direct side runs twice, since a difference means nothing if torch does not repeat."""
+    set_up("same", sides)
     through, direct, again = (side.round("same") for side in (*sides, sides[1]))
     if through == direct:
         outcome = f"the same bits, with a last loss of {direct['loss']:.9g}  ok"
@@ -139,14 +154,23 @@ def compare(sides: tuple[Side, Side]) -> bool:
 
 def measure(name: str, sides: tuple[Side, Side], rounds: int) -> Run:
     """Each round of `start` has new processes already."""
-    warm_up, rounds = (1, 1) if name == "start" else (WARM_UP_ROUNDS, rounds)
+    if name != "start":
+        set_up(name, sides)
+    warm_up, rounds = CASES[name].warm_up_rounds, 1 if name == "start" else rounds
     return [[side.round(name) for side in sides] for _ in range(warm_up + rounds)][warm_up:]
+
+
+def ratio_of(run: Run) -> float:
+    return statistics.median(through["time"] / direct["time"] for through, direct in run)
+
+
+def times_of(pairs: Run) -> list[str]:
+    return [duration(statistics.median(pair[side]["time"] for pair in pairs)) for side in (0, 1)]
 
 
 def report(case: Case, runs: list[Run]) -> bool:
     pairs = [pair for run in runs for pair in run]
-    ratios = [statistics.median(a["time"] / b["time"] for a, b in run) for run in runs]
-    times = [duration(statistics.median(pair[side]["time"] for pair in pairs)) for side in (0, 1)]
+    ratios, times = [ratio_of(run) for run in runs], times_of(pairs)
     met = row(case.what, times, statistics.median(ratios), case.target, median_interval(ratios))
     if case.is_model:
         waits, memory = (max(pair[0][key] for pair in pairs) for key in ("waits", "memory"))
@@ -170,7 +194,6 @@ def main() -> None:
     platform, ordinal = where.id.split(":")
     is_gpu = platform != "host"
     print(f"{where.id}, {where.name}, torch {importlib.import_module('torch').__version__}")
-    print(f"{'':34}{'through':>9}{'direct':>9}{'result':>8}{'interval':>13}{'target':>8}")
     runs: dict[str, list[Run]] = {}
     for name in options.cases or CASES:
         if not importlib.util.find_spec(CASES[name].needs):
@@ -183,9 +206,17 @@ def main() -> None:
         if number == 0 and "same" in (options.cases or CASES):
             all_met = compare(sides)
         for name, earlier in runs.items():
-            earlier.append(measure(name, sides, options.rounds))
+            print(
+                f"run {number + 1} of {options.runs}, {name}:", end=" ", file=sys.stderr, flush=True
+            )
+            started = time.monotonic()
+            earlier.append(run := measure(name, sides, options.rounds))
+            times, taken = " against ".join(times_of(run)), time.monotonic() - started
+            print(f"{ratio_of(run):.3f}, {times}, in {taken:.0f} s", file=sys.stderr)
         for side in sides:
             side.process.communicate()
+    if runs:
+        print(f"{'':34}{'through':>9}{'direct':>9}{'result':>8}{'interval':>13}{'target':>8}")
     for name, all_runs in runs.items():
         all_met &= report(CASES[name], all_runs)
     sys.exit(0 if all_met else 1)
