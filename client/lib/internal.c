@@ -281,27 +281,31 @@ const struct status *internal_outcome(const struct completion *completion, bool 
 
 /* ---- Tensors and copies ---- */
 
-devmux_tensor *internal_tensor_create(struct device *device, int64_t bytes, struct place *place,
-                                      struct status *status)
+struct storage *internal_storage_create(struct device *device, int64_t bytes, struct place *place,
+                                        struct status *status)
 {
-    const struct tensor *tensor = tensor_create_bytes(device, bytes, status);
-    if (!tensor) {
+    struct storage *storage = storage_allocate(device, bytes, status);
+    if (storage)
+        *place = (struct place){device, storage->wire_handle, 0};
+    else
         status_prefix(status, "%s: create a tensor", device->info.id);
-        return NULL;
-    }
-    *place = place_of(tensor);
-    return tensor->object.handle;
+    return storage;
 }
 
-void internal_tensor_destroy(struct attachment *attachment, devmux_tensor *handle)
+void internal_storage_destroy(struct attachment *attachment, struct storage *storage)
 {
-    struct status is_gone;
-    struct object *tensor =
-        handle ? handle_object(attachment->link, handle, HANDLE_TENSOR, &is_gone) : NULL;
-    if (tensor) {
-        object_revoke(attachment, tensor);
-        tensor->destroy(tensor, attachment);
-    }
+    storage_release(storage, attachment);
+}
+
+devmux_tensor *internal_storage_view(struct storage *storage, struct status *status)
+{
+    struct device *device = storage->parkable.device;
+    struct tensor *view =
+        tensor_new(device, DEVMUX_U8, 1, &(int64_t){(int64_t)storage->parkable.bytes}, status);
+    return view && tensor_place(view, storage, 0, status) &&
+                   object_publish(device, &view->object, HANDLE_TENSOR, status)
+               ? view->object.handle
+               : NULL;
 }
 
 bool internal_is_in_buffer(struct attachment *attachment, const void *data, size_t size)

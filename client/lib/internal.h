@@ -12,6 +12,7 @@ struct attachment;
 struct completion;
 struct device;
 struct queue;
+struct storage;
 
 /* ---- The supervisor ---- */
 
@@ -154,12 +155,16 @@ const struct status *internal_outcome(const struct completion *completion, bool 
 
 /* ---- Tensors and copies ---- */
 
-/* Waits. A tensor of at least one DEVMUX_U8, and where its bytes start. NULL on failure. */
-devmux_tensor *internal_tensor_create(struct device *device, int64_t bytes, struct place *place,
-                                      struct status *status);
+/* Waits. At least one byte of the device's, with no handle, and where it starts. NULL on failure.
+ */
+struct storage *internal_storage_create(struct device *device, int64_t bytes, struct place *place,
+                                        struct status *status);
 
-/* Waits. Takes NULL. */
-void internal_tensor_destroy(struct attachment *attachment, devmux_tensor *handle);
+/* Waits. Takes NULL. It must come before the device is closed. */
+void internal_storage_destroy(struct attachment *attachment, struct storage *storage);
+
+/* A tensor of DEVMUX_U8 over all of it, for the public functions. The caller destroys that. */
+devmux_tensor *internal_storage_view(struct storage *storage, struct status *status);
 
 /* Whether one host buffer has all of these bytes, so that a copy of them needs no staging. */
 bool internal_is_in_buffer(struct attachment *attachment, const void *data, size_t size);

@@ -3,9 +3,8 @@
 
 cl_context context_enter(cl_context context)
 {
-    entity_hold(context);
     internal_enter(context->attachment);
-    return context;
+    return entity_hold(context);
 }
 
 void context_leave(const cl_context *entered)
@@ -13,11 +12,13 @@ void context_leave(const cl_context *entered)
     cl_context context = *entered;
     if (context->pending_free)
         entities_free_pending(context);
+    bool is_held = --context->entity.holds;
     internal_leave(context->attachment);
-    if (--context->entity.holds)
+    if (is_held)
         return;
     for (cl_uint i = 0; i < context->device_count; i++)
         devmux_device_close(context->members[i].handle);
+    address_set_clear(&context->buffers);
     free(context);
 }
 
@@ -102,7 +103,10 @@ bool entity_retain(void *handle, enum entity_kind kind)
 {
     if (!is_valid(handle, kind))
         return false;
-    ((struct entity *)entity_hold(handle))->references++;
+    struct entity *entity = handle;
+    ENTER(entity->context);
+    entity_hold(entity);
+    entity->references++;
     return true;
 }
 

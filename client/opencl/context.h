@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 
+#include "client/opencl/address_set.h"
 #include "client/opencl/platform.h"
 #include "proto/wire/bounds.h"
 
@@ -26,7 +27,7 @@ struct entity {
     enum entity_kind kind;
     cl_context context;
     atomic_uint references; /* the program's, which are all that it is shown */
-    atomic_uint holds;      /* those, and the driver's own */
+    unsigned holds;         /* those, and the driver's own */
     /* Frees it. Waits. */
     void (*destroy)(struct entity *entity);
     struct entity *next_pending_free;
@@ -58,7 +59,7 @@ struct _cl_context {
     uint32_t reasons_told; /* a bit for each that has been printed */
 
     struct entity *pending_free;
-    cl_mem buffers; /* a hash table, by address */
+    struct address_set buffers;
     cl_sampler samplers;
     cl_command_queue queues;
     bool submitting;     /* with several devices, for all queues at once */

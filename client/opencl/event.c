@@ -124,6 +124,7 @@ cl_event icd_CreateUserEvent(cl_context context, cl_int *error)
     if (!event)
         return created(NULL, CL_OUT_OF_HOST_MEMORY, error);
     *event = (struct _cl_event){.state = CL_SUBMITTED, .command.type = CL_COMMAND_USER};
+    ENTER(context);
     entity_init(&event->entity, ENTITY_EVENT, context, destroy);
     return created(event, CL_SUCCESS, error);
 }

@@ -23,9 +23,8 @@ struct destructor {
 
 cl_mem memory_find(cl_context context, cl_mem candidate)
 {
-    cl_mem found = NULL;
-    HASH_FIND_PTR(context->buffers, &candidate, found);
-    return found && found->entity.holds ? found : NULL;
+    uintptr_t entry = (uintptr_t)candidate + offsetof(struct _cl_mem, entry);
+    return address_set_has(&context->buffers, entry) && candidate->entity.holds ? candidate : NULL;
 }
 
 cl_int memory_check(cl_command_queue queue, cl_mem memory)
@@ -58,19 +57,19 @@ cl_int memory_report(cl_context context, const struct status *status)
 
 static bool allocate(cl_mem root, int member, struct status *status)
 {
-    struct replica made = {0};
-    made.tensor = internal_tensor_create(root->entity.context->members[member].device,
-                                         (int64_t)root->size, &made.place, status);
-    if (made.tensor)
-        root->replicas[member] = made;
-    return made.tensor;
+    struct replica *replica = &root->replicas[member];
+    struct storage *storage = internal_storage_create(root->entity.context->members[member].device,
+                                                      (int64_t)root->size, &replica->place, status);
+    if (storage)
+        replica->storage = storage;
+    return storage;
 }
 
 bool memory_bring(struct use use, int member, struct status *status)
 {
     cl_mem root = use.memory->root;
     uint32_t here = 1U << member;
-    if (!root->replicas[member].tensor && !allocate(root, member, status))
+    if (!root->replicas[member].storage && !allocate(root, member, status))
         return false;
     if (root->current && !(root->current & here)) {
         struct place from = root->replicas[__builtin_ctz(root->current)].place;
@@ -104,12 +103,11 @@ static void destroy(struct entity *entity)
 {
     cl_mem memory = (cl_mem)entity;
     cl_context context = entity->context;
-    if (memory->hh.tbl)
-        HASH_DELETE(hh, context->buffers, memory);
+    address_set_remove(&context->buffers, &memory->entry);
     for (cl_uint i = 0; memory->image && i < context->device_count; i++)
         internal_release(context->attachment, memory->image->wire_handles[i]);
     for (cl_uint i = 0; memory->root == memory && i < context->device_count; i++)
-        internal_tensor_destroy(context->attachment, memory->replicas[i].tensor);
+        internal_storage_destroy(context->attachment, memory->replicas[i].storage);
     if (memory->pinned || memory->host || memory->mappings || memory->destructors)
         UNLOCKED(context, free_parts(memory));
     entity_drop(memory->parent);
@@ -125,25 +123,28 @@ static cl_mem new_memory(cl_context context, cl_mem parent, cl_mem_flags flags, 
     cl_mem memory = malloc(whole);
     if (!memory)
         return NULL;
-    explicit_bzero(memory, whole); /* see uthash_bzero */
+    explicit_bzero(memory, whole); /* with memset, the compiler would call the slower calloc */
+    if (!address_set_add(&context->buffers, &memory->entry)) {
+        free(memory);
+        return NULL;
+    }
     entity_init(&memory->entity, ENTITY_MEMORY, context, destroy);
-    memory->self = memory;
     memory->parent = entity_hold(parent);
     memory->root = parent ? parent->root : memory;
     memory->flags = flags;
     memory->size = size;
-    HASH_ADD_PTR(context->buffers, self, memory);
-    if (memory->hh.tbl)
-        return memory;
-    entity_drop(memory);
-    return NULL;
+    return memory;
+}
+
+static bool has_several(cl_mem_flags flags)
+{
+    return flags & (flags - 1);
 }
 
 bool memory_flags_agree(cl_mem_flags flags)
 {
     return !(flags & ~(cl_mem_flags)(KERNEL_ACCESS | HOST_ACCESS | HOST_POINTER)) &&
-           __builtin_popcountll(flags & KERNEL_ACCESS) <= 1 &&
-           __builtin_popcountll(flags & HOST_ACCESS) <= 1 &&
+           !has_several(flags & KERNEL_ACCESS) && !has_several(flags & HOST_ACCESS) &&
            (!(flags & CL_MEM_USE_HOST_PTR) || (flags & HOST_POINTER) == CL_MEM_USE_HOST_PTR);
 }
 
@@ -159,17 +160,23 @@ static int first_home(cl_context context, size_t size)
     return -1;
 }
 
+/* Without the lock. */
+static bool write_and_destroy(devmux_tensor *view, const void *bytes, size_t size,
+                              struct status *status)
+{
+    bool ok = api_succeeded(devmux_tensor_write(view, bytes, size), status);
+    devmux_tensor_destroy(view);
+    return ok;
+}
+
 static bool populate(cl_mem memory, int member, const void *bytes, struct status *status)
 {
-    devmux_code code = DEVMUX_OK;
-    if (!allocate(memory, member, status))
-        return false;
-    if (bytes) {
-        UNLOCKED(memory->entity.context,
-                 code = devmux_tensor_write(memory->replicas[member].tensor, bytes, memory->size));
-        memory->current = 1U << member;
-    }
-    return api_succeeded(code, status);
+    devmux_tensor *view = internal_storage_view(memory->replicas[member].storage, status);
+    bool ok = false;
+    if (view)
+        UNLOCKED(memory->entity.context, ok = write_and_destroy(view, bytes, memory->size, status));
+    memory->current = 1U << member;
+    return ok;
 }
 
 cl_mem icd_CreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
@@ -191,7 +198,7 @@ cl_mem icd_CreateBuffer(cl_context context, cl_mem_flags flags, size_t size, voi
         return created(NULL, CL_OUT_OF_HOST_MEMORY, error);
     memory->host = flags & CL_MEM_USE_HOST_PTR ? host : NULL;
     struct status status;
-    if (populate(memory, member, host, &status))
+    if (allocate(memory, member, &status) && (!host || populate(memory, member, host, &status)))
         return created(memory, CL_SUCCESS, error);
     entity_drop(memory);
     return created(NULL, memory_report(context, &status), error);

@@ -1,11 +1,6 @@
 /* Buffers, sub-buffers and images. Each is bytes of a tensor, on each device that has used it. */
 #pragma once
 
-#define HASH_NONFATAL_OOM 1
-/* Otherwise malloc and memset would become calloc, which is slower. */
-#define uthash_bzero explicit_bzero
-#include <uthash.h>
-
 #include "client/opencl/command.h"
 
 struct mapping {
@@ -35,10 +30,9 @@ struct image {
 
 struct _cl_mem {
     struct entity entity;
-    UT_hash_handle hh;
-    cl_mem self;   /* the key */
-    cl_mem parent; /* of a sub-buffer, or of an image over a buffer */
-    cl_mem root;   /* the one that has no parent, in which `origin` counts */
+    struct address_entry entry; /* in the context's `buffers` */
+    cl_mem parent;              /* of a sub-buffer, or of an image over a buffer */
+    cl_mem root;                /* the one that has no parent, in which `origin` counts */
     size_t origin, size;
     struct image *image; /* NULL for a buffer */
     cl_mem_flags flags;
@@ -50,7 +44,7 @@ struct _cl_mem {
     devmux_buffer *pinned; /* which has `host`, if there is one */
     uint32_t current;      /* a bit for each member whose tensor has the latest bytes */
     struct replica {
-        devmux_tensor *tensor;
+        struct storage *storage;
         struct place place;
     } replicas[];
 };

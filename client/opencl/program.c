@@ -69,6 +69,7 @@ cl_program icd_CreateProgramWithSource(cl_context context, cl_uint count, const 
         size += length_of(strings, lengths, i);
     }
     char *source = calloc(size, 1);
+    ENTER(context);
     cl_program program = source ? program_new(context, 0, NULL) : NULL;
     if (!program) {
         free(source);

@@ -2,6 +2,7 @@
 $(BUILD)/tests/unit: $(FORMAT_OBJECTS)
 $(BUILD)/tests/unit: $(call objects,tests/harness/tensor_samples.c)
 $(BUILD)/tests/unit: $(call objects_named,client,job_name.c)
+$(BUILD)/tests/unit: $(call objects_named,client,address_set.c)
 $(BUILD)/tests/unit: $(call objects_named,client,narrow_request.c)
 $(BUILD)/tests/unit: $(call objects,tests/bench/interval.c)
 $(BUILD)/tests/unit: $(call objects,systemd/slurm/allocation.c systemd/slurm/command.c)

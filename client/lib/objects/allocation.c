@@ -2,17 +2,16 @@
 #include "client/lib/objects/allocation.h"
 
 #include "client/lib/objects/scope.h"
-#include "client/lib/queue/object.h"
 #include "client/lib/queue/release.h"
 
-static bool ask_for_memory(struct device *device, struct tensor *tensor, uint64_t *wire_handle,
-                           struct status *status)
+static bool ask_for_memory(struct device *device, devmux_dtype dtype, size_t rank, int64_t *shape,
+                           uint64_t *wire_handle, struct status *status)
 {
     Devmux__CreateTensor create = DEVMUX__CREATE_TENSOR__INIT;
     create.handle = *wire_handle = ++device->attachment->last_wire_handle;
-    create.dtype = tensor->info.dtype;
-    create.n_shape = tensor->info.rank;
-    create.shape = tensor->shape;
+    create.dtype = dtype;
+    create.n_shape = rank;
+    create.shape = shape;
     Devmux__Request request =
         REQUEST(CREATE_TENSOR, create_tensor, &create, .device = device->index);
     if (link_call(device->attachment->link, &request, -1, DEVMUX__REPLY__BODY__NOT_SET, NULL,
@@ -24,38 +23,45 @@ static bool ask_for_memory(struct device *device, struct tensor *tensor, uint64_
     return false;
 }
 
-static bool allocate(struct device *device, struct tensor *tensor, bool on_host,
-                     struct status *status)
+/* With no references, like the next. */
+static struct storage *on_device(struct device *device, devmux_dtype dtype, size_t rank,
+                                 int64_t *shape, uint64_t bytes, struct status *status)
 {
-    struct parkable *parked = on_host ? NULL : parking_take(device, tensor->info.bytes);
-    if (parked)
-        return tensor_place(tensor, (struct storage *)parked, 0, status);
-    struct storage *storage = storage_new(status);
-    if (!storage)
-        return false;
-    if (!(on_host
-              ? buffer_area_create(device, tensor->info.bytes, AREA_WATCHED, &storage->host, status)
-              : ask_for_memory(device, tensor, &storage->wire_handle, status))) {
+    struct storage *storage = (struct storage *)parking_take(device, bytes);
+    if (storage || !(storage = storage_new(status)))
+        return storage;
+    if (!ask_for_memory(device, dtype, rank, shape, &storage->wire_handle, status)) {
         free(storage);
-        if (on_host && status->code == CODE_RESOURCE_EXHAUSTED)
-            status_prefix(status, "OOM when allocating tensor of shape %s and type %s on the host",
-                          format_shape(tensor->info.rank, tensor->shape).text,
-                          dtype_name(tensor->info.dtype));
-        return false;
+        return NULL;
     }
-    if (on_host)
-        storage->wire_handle = storage->host.wire_handle;
-    else
-        parking_enrol(&storage->parkable, device, tensor->info.bytes);
-    return tensor_place(tensor, storage, 0, status);
+    parking_enrol(&storage->parkable, device, bytes);
+    return storage;
 }
 
-struct tensor *tensor_create_bytes(struct device *device, int64_t bytes, struct status *status)
+static struct storage *on_host(struct device *device, const devmux_tensor_info *info,
+                               struct status *status)
 {
-    struct tensor *made = tensor_new(device, DEVMUX_U8, 1, &bytes, status);
-    if (made && allocate(device, made, false, status))
-        return object_publish(device, &made->object, HANDLE_TENSOR, status) ? made : NULL;
-    free(made);
+    struct storage *storage = storage_new(status);
+    if (!storage)
+        return NULL;
+    if (buffer_area_create(device, info->bytes, AREA_WATCHED, &storage->host, status)) {
+        storage->wire_handle = storage->host.wire_handle;
+        return storage;
+    }
+    free(storage);
+    if (status->code == CODE_RESOURCE_EXHAUSTED)
+        status_prefix(status, "OOM when allocating tensor of shape %s and type %s on the host",
+                      format_shape(info->rank, info->shape).text, dtype_name(info->dtype));
+    return NULL;
+}
+
+struct storage *storage_allocate(struct device *device, int64_t bytes, struct status *status)
+{
+    struct storage *storage =
+        storage_hold(on_device(device, DEVMUX_U8, 1, &bytes, (uint64_t)bytes, status));
+    if (!storage || device_check_open(device, status))
+        return storage;
+    storage_release(storage, device->attachment);
     return NULL;
 }
 
@@ -67,8 +73,14 @@ static bool provide(struct device *device, struct tensor *tensor,
                        "a scope id is above 0, and a field lies where its backing tensor does");
     if (options->scope_id)
         return scope_allocate(device, options->step_id, options->scope_id, tensor, status);
-    return !tensor->info.bytes ||
-           allocate(device, tensor, options->flags & DEVMUX_TENSOR_ON_HOST, status);
+    const devmux_tensor_info *info = &tensor->info;
+    if (!info->bytes)
+        return true;
+    struct storage *storage =
+        options->flags & DEVMUX_TENSOR_ON_HOST
+            ? on_host(device, info, status)
+            : on_device(device, info->dtype, info->rank, tensor->shape, info->bytes, status);
+    return storage && tensor_place(tensor, storage, 0, status);
 }
 
 devmux_code devmux_tensor_create_with(devmux_device *device, devmux_dtype dtype, size_t rank,

@@ -3,5 +3,5 @@
 
 #include "client/lib/objects/tensor.h"
 
-/* Waits. One on the device, of at least one DEVMUX_U8, with a handle. NULL on failure. */
-struct tensor *tensor_create_bytes(struct device *device, int64_t bytes, struct status *status);
+/* Waits. At least one byte on the device, under no tensor, with one reference. NULL on failure. */
+struct storage *storage_allocate(struct device *device, int64_t bytes, struct status *status);
