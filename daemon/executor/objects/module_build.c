@@ -1,8 +1,7 @@
 /* Compiling so that no cache hides a change to a file. The builder's thread. */
 #include "daemon/executor/objects/module_build.h"
 
-#include <sodium.h>
-
+#include "backends/source_salt.h"
 #include "daemon/executor/base/broken_includes.h"
 #include "proto/base/heap.h"
 #include "proto/base/text.h"
@@ -22,29 +21,13 @@ static struct build_result compile(const struct device *device, const Devmux__So
     return result;
 }
 
-/*
- * A driver that keeps code by the source's text would overlook the files too, and a random comment
- * makes it miss. One that goes by the preprocessed text, as PoCL does, still hits where it may.
- */
-static void add_salt(ProtobufCBinaryData *code)
-{
-    uint8_t salt[16];
-    char hex[2 * sizeof salt + 1];
-    char *text = NULL;
-    randombytes_buf(salt, sizeof salt);
-    int length = asprintf(&text, "%.*s\n\n// %s", (int)code->len, (char *)code->data,
-                          sodium_bin2hex(hex, sizeof hex, salt, sizeof salt));
-    free(code->data);
-    *code = (ProtobufCBinaryData){(size_t)length, must(length < 0 ? NULL : text)};
-}
-
 static struct build_result compile_afresh(const struct device *device, const Devmux__Source *source)
 {
     Devmux__Source *salted = must(message_clone(source));
     if (!salted->n_units)
-        add_salt(&salted->code);
+        source_add_salt(&salted->code);
     for (size_t i = 0; i < salted->n_units; i++)
-        add_salt(&salted->units[i]->code);
+        source_add_salt(&salted->units[i]->code);
     struct build_result result = compile(device, salted);
     result.reads_files = true;
     message_free(salted);
