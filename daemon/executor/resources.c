@@ -404,8 +404,8 @@ static bool check_request(struct call call, const Devmux__ResourceRequest *wante
         return fail(status, CODE_UNIMPLEMENTED, "this executor does not know the verb");
     if (wanted->verb == VERB(PUBLISH) && !wanted->scope)
         return invalid(status, "a model is drafted in a scope other than 0");
-    if (strlen(given->metadata) > MAX_MODEL_METADATA)
-        return over_limit(status, "a model's metadata has at most %d bytes", MAX_MODEL_METADATA);
+    if (!model_metadata_check(given->metadata, status))
+        return false;
     bool means_all = !*given->container && (wanted->verb == VERB(LIST) ||
                                             (wanted->verb == VERB(CLEANUP) && wanted->scope));
     /* One that is superseded can still find what is sealed. */

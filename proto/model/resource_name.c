@@ -26,6 +26,12 @@ bool resource_name_check(const char *name, struct status *status)
     return check("resource", name, status);
 }
 
+bool model_metadata_check(const char *metadata, struct status *status)
+{
+    return strlen(metadata) <= MAX_MODEL_METADATA ||
+           over_limit(status, "a model's metadata has at most %d bytes", MAX_MODEL_METADATA);
+}
+
 struct status resource_full_name(const char *container, const char *name, const char *device)
 {
     struct status full;

@@ -7,6 +7,7 @@
 
 bool container_name_check(const char *container, struct status *status);
 bool resource_name_check(const char *name, struct status *status);
+bool model_metadata_check(const char *metadata, struct status *status);
 
 /* "'w' on opencl:0", with the container unless that is the usual one. */
 struct status resource_full_name(const char *container, const char *name, const char *device);

@@ -257,6 +257,30 @@ TEST(a_models_memory_is_sealed_under_its_other_names_too)
     ck_holds_only(look_up(open_alone("mock:0"), NULL, "earlier"), 7);
 }
 
+TEST(a_models_metadata_may_pass_a_frame_of_the_ring_but_not_its_limit)
+{
+    static const size_t sizes[] = {MAX_RING_FRAME - 64, MAX_RING_FRAME, MAX_MODEL_METADATA};
+    const char *names[] = {"w"};
+    daemon_start(MOCK_KERNELS);
+    devmux_device *device = open_device("mock:0");
+    AUTO_FREE char *text = calloc(1, MAX_FRAME + 1);
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+        devmux_tensor *tensor = make_words(device, 1, 7);
+        memset(text, 'a', sizes[i]);
+        ck_ok(devmux_model_create(device, "m", 1, names, &tensor, text, DEVMUX_RESOURCE_REPLACE));
+        AUTO_FREE devmux_resource_info **list = NULL;
+        size_t count = 0;
+        ck_ok(devmux_resource_list(device, &list, &count));
+        ck_assert_uint_eq(count, 1);
+        ck_assert(strcmp(list[0]->metadata, text) == 0);
+    }
+    devmux_tensor *tensor = make_words(device, 1, 8);
+    memset(text, 'a', MAX_FRAME);
+    ck_fails(devmux_model_create(device, "m", 1, names, &tensor, text, DEVMUX_RESOURCE_REPLACE),
+             RESOURCE_EXHAUSTED, "metadata has at most");
+    ck_holds_only(look_up(device, "m", "w"), 7);
+}
+
 TEST(a_graph_from_before_a_seal_keeps_the_old_memory_until_it_ends)
 {
     daemon_start(MOCK_KERNELS);

@@ -399,15 +399,19 @@ bool link_call_await(struct link *link, const Devmux__Request *request, struct o
     return ok;
 }
 
+static bool fits_ring(const Devmux__Request *request)
+{
+    struct narrow_request space;
+    return protobuf_c_message_get_packed_size(narrow_request(&space, request)) <= MAX_RING_FRAME;
+}
+
 bool link_call(struct link *link, Devmux__Request *request, int fd,
                Devmux__Reply__BodyCase expected, struct answer *answer, struct status *status)
 {
     struct open_call call;
     if (!link_call_open(link, request, &call, status))
         return false;
-    /* The ring carries no descriptors, and a source or a graph may be too large for it. */
-    if (fd >= 0 || request->body_case == DEVMUX__REQUEST__BODY_COMPILE ||
-        request->body_case == DEVMUX__REQUEST__BODY_CREATE_GRAPH || !link->is_executor)
+    if (fd >= 0 || !link->is_executor || !fits_ring(request))
         link_send(link, request, fd);
     else
         link_post(link, request);

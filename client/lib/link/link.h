@@ -92,7 +92,7 @@ struct packed_request {
     uint8_t bytes[MAX_RING_FRAME];
 };
 
-/* The request's fields are within the protocol's limits, and it is no Compile or CreateGraph. */
+/* It must fit MAX_RING_FRAME, as every command does whose fields are within their limits. */
 void link_pack(const struct link *link, const Devmux__Request *request,
                struct packed_request *packed);
 

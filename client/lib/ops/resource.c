@@ -259,6 +259,7 @@ devmux_code devmux_model_create(devmux_device *device, const char *model, size_t
     struct status *status = &named.call.status;
     bool ok = begin(&named, "create a model", device, model, NULL) && require(names, status) &&
               require(tensors, status) && flags_check(flags, DEVMUX_RESOURCE_REPLACE, status) &&
+              (!metadata || model_metadata_check(metadata, status)) &&
               (!named.scope.id || refuse(status, CODE_FAILED_PRECONDITION,
                                          "a model is shared, and this device's names are not"));
     if (ok && metadata)
