@@ -8,22 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, run, serving, started, wait_until
+from harness import BIN, run, serving, started, wait_until, without
 from kubelet import Kubelet
 
-CONFIG = """
-[cuda]
-enabled = no
-[hip]
-enabled = no
-[opencl]
-enabled = no
+MOCK = """
 [mock]
 devices = 2
 memory = 136MiB
 [mock:1]
 fail_open_while = {folder}/broken
 """
+CONFIG = without("opencl") + MOCK
 # The grace is at most this many rounds, each of which has one list.
 ROUNDS_OF_GRACE = 5
 

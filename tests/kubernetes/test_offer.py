@@ -7,8 +7,8 @@ import grpc
 import pytest
 
 import devmux
-from conftest import CONFIG
-from harness import run, wait_until
+from conftest import CONFIG, MOCK
+from harness import run, wait_until, without
 from kubelet import RESOURCE, api
 
 
@@ -37,7 +37,7 @@ def test_named_devices_are_offered_whole_whatever_the_plugins_own_quota(bare_nod
 
 
 def test_hardware_that_two_platforms_share_is_offered_once(bare_node):
-    bare_node.start_daemon(CONFIG.replace("[opencl]\nenabled = no\n", ""))
+    bare_node.start_daemon(without() + MOCK)
     with devmux.connect(bare_node.folder / "socket") as client:
         assert {"host", "opencl"} <= {each.platform for each in client.devices()}
     bare_node.start_plugin("--device=host", "--device=opencl", "--unit=256MiB")

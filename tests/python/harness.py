@@ -11,11 +11,14 @@ import devmux
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(devmux.__file__).parents[2] / "bin"
 
-CONFIG = """
-[cuda]
-enabled = no
-[hip]
-enabled = no
+
+def without(*platforms):
+    """The configuration that turns off the vendors' GPUs, and these platforms too."""
+    return "".join(f"[{name}]\nenabled = no\n" for name in ("cuda", "hip", *platforms))
+
+
+CONFIG = f"""
+{without()}
 [mock]
 devices = 2
 peers = all

@@ -11,18 +11,9 @@ import sys
 import pytest
 import ray
 
-from harness import BIN, ROOT, serving
+from harness import BIN, ROOT, serving, without
 
-CONFIG = """
-[cuda]
-enabled = no
-[hip]
-enabled = no
-[opencl]
-enabled = no
-[host]
-memory = 256MiB
-"""
+CONFIG = without("opencl") + "[host]\nmemory = 256MiB\n"
 
 
 @pytest.fixture(scope="module")
