@@ -3,8 +3,12 @@
  * on devmux's memory and streams. It includes nothing of devmux, and is C or C++.
  *
  * A plugin is a folder with a library for each platform that it runs on: host.so, cuda.so, hip.so.
- * Each defines devmux_plugin_open. A struct here grows only at its end, and any other change takes
- * a new DEVMUX_PLUGIN_ABI.
+ * Each defines devmux_plugin_open.
+ *
+ * Later releases may add members at the end of devmux_plugin_services, and together with those at
+ * the end of devmux_plugin_call, so the services' `size` tells which the executor has of both. What
+ * else a plugin may offer will be further functions that it exports. Any other change, to any of
+ * these structs, takes a new DEVMUX_PLUGIN_ABI.
  */
 #ifndef DEVMUX_PLUGIN_H
 #define DEVMUX_PLUGIN_H

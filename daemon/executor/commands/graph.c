@@ -58,7 +58,8 @@ static bool add_node(struct graph *graph, ProtobufCBinaryData packed, struct are
         return false;
     const struct command_type *type = command_type_for(request);
     if (!type || !type->is_recordable)
-        return invalid(status, "a graph holds launches, copies, fills and plugin calls only");
+        return invalid(status,
+                       "a graph holds launches, copies, fills, GEMMs and random fills only");
     struct draft draft;
     draft_init(&draft, graph->object.tenant);
     struct command *model = type->build(&draft, request, status);
