@@ -6,6 +6,7 @@
 
 #include "backends/identity.h"
 #include "backends/opencl/compiler.h"
+#include "backends/opencl/wakeful_threads.h"
 #include "backends/support.h"
 #include "proto/base/heap.h"
 #include "proto/base/opencl_loader.h"
@@ -239,6 +240,8 @@ static bool open_device(const struct backend_config *config, const Devmux__Devic
                                       "the device does not work in place on host memory"});
     if (config->daemon && device->is_pocl && device->is_cpu)
         device->compiler = opencl_compiler_create(config->daemon, info);
+    if (device->is_pocl && device->is_cpu)
+        wakeful_threads_start();
     open_unordered_queue(device, info);
     *out = (struct backend_device *)device;
     return true;

@@ -45,7 +45,7 @@ files_under = $(foreach path,$(wildcard $(1)), \
 	$(shell find $(path) -name __pycache__ -prune -o -type f ! -name '.*' -print))
 
 # These are compiled on the user's machine, against the torch that is there.
-TORCH_SOURCES := $(call files_under,backends/torch client/torch proto/torch \
+TORCH_SOURCES := $(call files_under,backends/torch client/torch proto/torch proto/base/rebinding.* \
 	backends/plugins/devmux_plugin.h client/include/devmux.h)
 
 $(BUILD)/python/devmux/torch/src/%: %

@@ -272,16 +272,17 @@ bool loop_start_standby(struct executor *executor, struct status *status)
 }
 
 /*
- * Whether a spin would only take a core from kernels: they have long to run, and the one job that
- * has sent anything lately is asleep until some of them end.
+ * Whether a spin would only take a core from kernels: they have long to run, and no job has sent
+ * anything lately, or only one that is now asleep until some of them end.
  */
 static bool spin_is_in_vain(const struct executor *executor)
 {
     const struct attachment *job = executor->awake;
     const struct device *device = executor->devices;
-    if (!device->info->is_cpu || device->scheduler.in_flight_ns < SPIN_LONG_WAIT || !job ||
-        job->next_awake)
+    if (!device->info->is_cpu || device->scheduler.in_flight_ns < SPIN_LONG_WAIT)
         return false;
+    if (!job || job->next_awake)
+        return !job;
     for (const struct stream *stream = device->busy_streams; stream; stream = stream->next)
         if (stream->attachment == job && stream_is_awaited(stream))
             return true;

@@ -17,8 +17,28 @@
 
 enum {
     SPIN_LOSS = 8, /* what a lost core adds to the score; any other yield takes 1 away */
-    SPIN_MOST_LOST = 3 * SPIN_LOSS
+    SPIN_MOST_LOST = 3 * SPIN_LOSS,
+    SPIN_MOST_LONG_WAITS = 4
 };
+
+/* Of waits for one kind of thing. Starts zeroed. */
+struct wait_history {
+    unsigned long_waits; /* in a row */
+};
+
+static inline void spin_note_wait(struct wait_history *history, uint64_t ns)
+{
+    if (ns < SPIN_LONG_WAIT)
+        history->long_waits = 0;
+    else if (history->long_waits < SPIN_MOST_LONG_WAITS)
+        history->long_waits++;
+}
+
+/* A spin that ends in sleep anyway has only taken a core from a CPU device's kernels. */
+static inline bool spin_may_pay(const struct wait_history *history)
+{
+    return history->long_waits < SPIN_MOST_LONG_WAITS;
+}
 
 /* Starts zeroed. */
 struct spin_history {

@@ -1,13 +1,15 @@
 /*
  * What the OpenCL back end does for launches on a CPU: which may run side by side, and when the
- * driver's spare threads are held. The driver is the real one, with some of its calls watched.
+ * driver's threads are held or awake. The driver is the real one, with some of its calls watched.
  */
 #include <inttypes.h>
 
 #include "backends/opencl/device.h"
+#include "backends/opencl/wakeful_threads.h"
 #include "backends/own_pages.h"
 #include "backends/registry.h"
 #include "proto/base/heap.h"
+#include "proto/base/spin.h"
 #include "proto/wire/frame.h"
 #include "tests/unit/expect.h"
 
@@ -264,6 +266,35 @@ TEST(a_kernel_that_was_expected_to_be_brief_gets_the_spare_threads_back)
     ck_assert_uint_gt(spares()->least_run, LEAST_BRIEF_RUN);
     run_briefly_until_held();
     WAIT_UNTIL(!spares_are_held());
+    rig_close();
+}
+
+static uint64_t others_cpu_ns(void)
+{
+    struct timespec all, own;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &all);
+    return (all.tv_sec - own.tv_sec) * SECOND + all.tv_nsec - own.tv_nsec;
+}
+
+static bool other_threads_rest(void)
+{
+    uint64_t before = others_cpu_ns();
+    usleep(20 * 1000);
+    return others_cpu_ns() < before + MILLISECOND;
+}
+
+TEST(the_drivers_threads_miss_no_work_as_they_go_from_spinning_to_sleep)
+{
+    rig_open();
+    ck_assert(wakeful_threads_start());
+    for (uint64_t pause_ns = 0; pause_ns < 3 * SPIN_TIME; pause_ns += SPIN_TIME / 200) {
+        fold(0, 0, 1, 0, false);
+        finish(0);
+        for (uint64_t start = clock_now(); clock_now() - start < pause_ns;)
+            continue;
+    }
+    WAIT_UNTIL(other_threads_rest());
     rig_close();
 }
 

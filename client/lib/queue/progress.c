@@ -126,12 +126,11 @@ static bool has_passed(const struct attachment *attachment, const struct queue *
     return sequence <= queue->completed || (shared && sequence <= shared->completed[queue->index]);
 }
 
-static void spin(struct link *link, const struct queue *queue, uint64_t sequence)
+static void spin(struct link *link, const struct queue *queue, uint64_t sequence, uint64_t start)
 {
     const _Atomic uint64_t *completed = &link->ring.memory->completed[queue->index];
     struct spin_history history = link->spins;
     pthread_mutex_unlock(&link->lock);
-    const uint64_t start = clock_now();
     for (uint64_t now = start; *completed < sequence && spin_again(&history, start, &now);)
         continue;
     pthread_mutex_lock(&link->lock);
@@ -142,16 +141,23 @@ bool progress_spin_for_first(struct attachment *attachment, const struct queue *
 {
     if (!attachment->link->ring.memory || !queue->completions)
         return false;
-    spin(attachment->link, queue, queue->completions->sequence);
+    spin(attachment->link, queue, queue->completions->sequence, clock_now());
     return true;
+}
+
+/* The device is idle until a job has seen its last command end, so that one is always spun for. */
+static bool should_spin(const struct queue *queue, uint64_t sequence)
+{
+    return sequence == queue->submitted || spin_may_pay(&queue->waits);
 }
 
 bool progress_try_wait(struct attachment *attachment, struct queue *queue, uint64_t sequence,
                        struct status *status)
 {
     struct link *link = attachment->link;
-    if (link->ring.memory && !has_passed(attachment, queue, sequence))
-        spin(link, queue, sequence);
+    uint64_t start = has_passed(attachment, queue, sequence) ? 0 : clock_now();
+    if (start && link->ring.memory && should_spin(queue, sequence))
+        spin(link, queue, sequence, start);
     while (!has_passed(attachment, queue, sequence) && link->lost.code == CODE_OK) {
         watch_for(attachment, queue, sequence);
         if (!has_passed(attachment, queue, sequence))
@@ -160,6 +166,8 @@ bool progress_try_wait(struct attachment *attachment, struct queue *queue, uint6
             !interrupt_check(&link->lock, status))
             return false;
     }
+    if (start)
+        spin_note_wait(&queue->waits, clock_now() - start);
     refresh(attachment, queue);
     return true;
 }

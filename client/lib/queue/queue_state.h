@@ -17,6 +17,7 @@ struct queue {
     uint64_t watched;   /* by a Watch request that is unanswered */
     uint64_t last_read; /* the latest command whose bytes the job must take out of staging */
     size_t callbacks;   /* among `completions` */
+    struct wait_history waits;
 
     struct failure *failure; /* since the last reset; the job has not been told */
     bool renewing;

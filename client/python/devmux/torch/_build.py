@@ -149,6 +149,7 @@ def extension() -> Target:
     headers = Path(sysconfig.get_path("include"))
     name = f"_devmux_device{sysconfig.get_config_var('EXT_SUFFIX')}"
     files = sorted(set(SOURCES.glob("client/torch/*.cpp")) - set(collectives().files))
+    files.append(SOURCES / "proto/base/rebinding.c")
     return Target(
         name, "the devmux device", "client", files, [f"-isystem{headers}", "-ltorch_python"]
     )
