@@ -98,14 +98,15 @@ static void end_the_rest(void)
         continue;
 }
 
-static pid_t start_sweeper(const struct cache *cache)
+static pid_t start_sweeper(const struct cache *cache, struct cache_watch *watch)
 {
     pid_t sweeper = fork();
     if (sweeper)
         return sweeper;
     prctl(PR_SET_NAME, "devmux-sweeper");
-    closefrom(CHILD_CHANNEL_FD);
-    sweep_until_flooded(cache);
+    close(CHILD_CHANNEL_FD);
+    close(lifeline);
+    sweep_until_flooded(cache, watch);
     _exit(EXIT_FLOODED);
 }
 
@@ -143,18 +144,20 @@ static bool cannot_start(struct status *status)
 }
 
 /* Its own session keeps it from the supervisor's SIGKILL, so that it lives to clear up. */
-static bool start_executor(const struct cgroups *cgroups, const struct cache *cache, int output,
-                           struct status *status)
+static bool start_executor(const struct cgroups *cgroups, const struct cache *cache,
+                           struct cache_watch *watch, int output, struct status *status)
 {
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (setsid() < 0 || dup2(nothing, STDIN_FILENO) < 0 || dup2(output, STDOUT_FILENO) < 0 ||
         dup2(output, STDERR_FILENO) < 0)
         return cannot_start(status);
     if (cgroups_create(cgroups, status)) {
+        *watch = cache_watch_create(cache);
         pid_t executor = fork();
         if (!executor)
             return true;
-        pid_t sweeper = executor > 0 ? start_sweeper(cache) : -1;
+        pid_t sweeper = executor > 0 ? start_sweeper(cache, watch) : -1;
+        cache_watch_close(watch);
         if (sweeper > 0)
             keep_inside(executor, sweeper, cgroups, cache);
         (void)cannot_start(status);
@@ -164,7 +167,8 @@ static bool start_executor(const struct cgroups *cgroups, const struct cache *ca
     return false;
 }
 
-bool keepers_start(const struct cgroups *cgroups, const struct cache *cache, struct status *status)
+bool keepers_start(const struct cgroups *cgroups, const struct cache *cache,
+                   struct cache_watch *watch, struct status *status)
 {
     closefrom(CHILD_CHANNEL_FD + 1);
     if (!namespace_enter(CLONE_NEWPID, "pid", status))
@@ -184,7 +188,8 @@ bool keepers_start(const struct cgroups *cgroups, const struct cache *cache, str
     if (is_outer)
         keep_outside(inner, output[0]);
 
-    bool started = start_executor(cgroups, cache, output[1], status);
-    closefrom(CHILD_CHANNEL_FD + 1);
+    bool started = start_executor(cgroups, cache, watch, output[1], status);
+    close(output[1]);
+    close(lifeline);
     return started;
 }

@@ -9,8 +9,12 @@
  */
 #pragma once
 
-#include "daemon/sandbox/cache.h"
+#include "daemon/sandbox/cache_watch.h"
 #include "daemon/sandbox/cgroup.h"
 
-/* Makes the cgroups too. Returns true in the executor, or false in it or a keeper. */
-bool keepers_start(const struct cgroups *cgroups, const struct cache *cache, struct status *status);
+/*
+ * Makes the cgroups and the watch too. Returns true in the executor, or false in it or a keeper.
+ * The caller closes the watch.
+ */
+bool keepers_start(const struct cgroups *cgroups, const struct cache *cache,
+                   struct cache_watch *watch, struct status *status);

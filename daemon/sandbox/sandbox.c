@@ -18,6 +18,7 @@
 #include "daemon/sandbox/keepers.h"
 #include "daemon/sandbox/knob.h"
 #include "daemon/sandbox/root.h"
+#include "proto/base/heap.h"
 
 #define HOST_NAME "devmux"
 
@@ -65,12 +66,16 @@ static void lower_limits(void)
 }
 
 static bool confine(const struct sandbox_settings *settings, const struct cache *cache,
-                    const struct cgroups *cgroups, struct status *status)
+                    const struct cgroups *cgroups, struct cache_watch *watch, struct status *status)
 {
     /* When memory runs out, an executor goes before the supervisor does. */
     if (!cgroups_join(cgroups, status) ||
         !knob_write("/proc/self", "oom_score_adj", "500", status) || !leave_the_node(status) ||
-        !root_replace(settings, cache, status) || !account_take_apart(settings, status))
+        !root_replace(settings, cache, status))
+        return false;
+    cache_watch_mount(watch, CACHE_INSIDE);
+    cache_watch_close(watch);
+    if (!account_take_apart(settings, status))
         return false;
     memory_limit = cgroups->of[CGROUP_MEMORY].limit[LEVEL_EXECUTOR];
     lower_limits();
@@ -93,10 +98,11 @@ bool sandbox_enter(const struct sandbox_settings *settings, struct status *statu
 #endif
     struct cache cache;
     struct cgroups cgroups;
+    CLEANUP(cache_watch_close) struct cache_watch watch = {-1, -1};
     return (account_check(settings, status) && cache_prepare(settings, &cache, status) &&
             cgroups_plan(settings, cache.id, &cgroups, status) &&
-            keepers_start(&cgroups, &cache, status) &&
-            confine(settings, &cache, &cgroups, status)) ||
+            keepers_start(&cgroups, &cache, &watch, status) &&
+            confine(settings, &cache, &cgroups, &watch, status)) ||
            fail_within(status, "cannot set up the sandbox");
 }
 

@@ -3,8 +3,10 @@
  */
 #include "daemon/sandbox/sweeper.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <malloc.h>
 #include <sys/fsuid.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -60,12 +62,21 @@ static struct entry entry_of(const struct stat *info, int64_t now_ns)
                           MAX((uint64_t)info->st_blocks * 512, LEAST_ENTRY_BYTES)};
 }
 
+static bool is_unreadable(const FTSENT *found)
+{
+    return found->fts_info == FTS_DNR || found->fts_info == FTS_NS || found->fts_info == FTS_ERR;
+}
+
 /* Removes what was last used by `cutoff_ns`, and lists the rest. Each driver's top folder stays. */
-static struct entries walk(int64_t now_ns, int64_t cutoff_ns)
+static struct entries walk(struct cache_watch *watch, int64_t now_ns, int64_t cutoff_ns)
 {
     struct entries kept = {0};
     FTS *tree = must(fts_open((char *[]){".", NULL}, FTS_PHYSICAL | FTS_XDEV, NULL));
     for (const FTSENT *found = NULL; (found = fts_read(tree));) {
+        if (found->fts_info == FTS_D)
+            cache_watch_add_folder(watch, found->fts_accpath);
+        else if (is_unreadable(found) && found->fts_errno != ENOENT)
+            cache_watch_miss_folder(watch);
         if (found->fts_info == FTS_D || found->fts_info == FTS_NS || found->fts_info == FTS_ERR)
             continue;
         bool is_folder = S_ISDIR(found->fts_statp->st_mode);
@@ -74,6 +85,8 @@ static struct entries walk(int64_t now_ns, int64_t cutoff_ns)
             remove(found->fts_accpath) < 0)
             APPEND(kept.items, kept.count) = entry;
     }
+    if (errno)
+        cache_watch_miss_folder(watch);
     fts_close(tree);
     return kept;
 }
@@ -88,13 +101,14 @@ static int newest_first(const void *a, const void *b)
 /*
  * A full cache is left a quarter empty, so that sweeps are rare. Returns the bytes that it spared.
  */
-static uint64_t sweep(uint64_t most_bytes, bool spares)
+static uint64_t sweep(struct cache_watch *watch, uint64_t most_bytes, bool spares)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     int64_t now_ns = nanoseconds(now);
     int64_t spared_ns = spares ? now_ns - IN_USE_SECONDS * (int64_t)SECOND : INT64_MAX;
-    struct entries all = walk(now_ns, -1);
+    cache_watch_begin_walk(watch);
+    struct entries all = walk(watch, now_ns, -1);
     if (all.count)
         qsort(all.items, all.count, sizeof *all.items, newest_first);
     uint64_t bytes = 0;
@@ -109,7 +123,8 @@ static uint64_t sweep(uint64_t most_bytes, bool spares)
     }
     free(all.items);
     if (bytes > most_bytes)
-        free(walk(now_ns, cutoff_ns).items);
+        free(walk(watch, now_ns, cutoff_ns).items);
+    malloc_trim(0);
     return spared;
 }
 
@@ -124,25 +139,30 @@ static uint64_t free_room(void)
  * Counting the files is slow, and asking how full the disk is costs nothing. What others free may
  * hide as much growth, so that counts too.
  */
-static void await_growth(uint64_t room, uint64_t bytes)
+static void await_growth(struct cache_watch *watch, uint64_t room, uint64_t bytes)
 {
+    const uint64_t began_ns = clock_now();
+    const uint64_t due_ns = began_ns + MOST_QUIET_SECONDS * SECOND;
     uint64_t grown = 0;
     bool has_changed = false;
-    for (uint64_t seconds = 0; grown < bytes && !(has_changed && seconds >= MOST_QUIET_SECONDS);
-         seconds++) {
-        sleep(1);
+    while (grown < bytes && !(has_changed && clock_now() >= due_ns)) {
+        has_changed |= cache_watch_wait(watch, has_changed ? due_ns : 0);
         uint64_t left = free_room();
         grown += MAX(room, left) - MIN(room, left);
         has_changed |= left != room;
         room = left;
     }
+    /* However busy the disk, walks are a second apart. */
+    uint64_t waited_ns = clock_now() - began_ns;
+    if (waited_ns < SECOND)
+        usleep((useconds_t)((SECOND - waited_ns) / MICROSECOND));
 }
 
-void sweep_until_flooded(const struct cache *cache)
+void sweep_until_flooded(const struct cache *cache, struct cache_watch *watch)
 {
     enter(cache);
-    for (uint64_t room = free_room(); sweep(cache->most_bytes, true) <= cache->most_bytes;) {
-        await_growth(room, cache->most_bytes / 8);
+    for (uint64_t room = free_room(); sweep(watch, cache->most_bytes, true) <= cache->most_bytes;) {
+        await_growth(watch, room, cache->most_bytes / 8);
         room = free_room();
     }
 }
@@ -150,5 +170,5 @@ void sweep_until_flooded(const struct cache *cache)
 void sweep_after_flood(const struct cache *cache)
 {
     enter(cache);
-    sweep(cache->most_bytes, false);
+    sweep(&(struct cache_watch){-1, -1}, cache->most_bytes, false);
 }

@@ -7,10 +7,10 @@
  */
 #pragma once
 
-#include "daemon/sandbox/cache.h"
+#include "daemon/sandbox/cache_watch.h"
 
 /* Spares the files that are in use, and returns once those alone are too many. */
-void sweep_until_flooded(const struct cache *cache);
+void sweep_until_flooded(const struct cache *cache, struct cache_watch *watch);
 
 /* Spares none. */
 void sweep_after_flood(const struct cache *cache);
