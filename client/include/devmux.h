@@ -69,7 +69,7 @@ typedef struct devmux_listener devmux_listener;
 
 /* ---- The version ---- */
 
-/* Returns the library's release, such as "0.1.0". */
+/* Returns the library's release, such as "0.2.0". */
 const char *devmux_version(void);
 
 /* ---- Errors ---- */

@@ -1,7 +1,7 @@
 /* The protocol's version, and the limits that both of its sides check. */
 #pragma once
 
-#define DEVMUX_RELEASE "0.1.0"
+#define DEVMUX_RELEASE "0.2.0"
 #define SYSTEM_SOCKET "/run/devmux/devmux.sock"
 #define SYSTEM_ADMIN_SOCKET "/run/devmux-admin/devmux.sock"
 #define ADMIN_SUFFIX ".admin" /* of the administrators' socket beside any other */
