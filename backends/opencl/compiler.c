@@ -6,11 +6,6 @@
  * A new child takes half a second to parse the library, so one stays for further builds. A thread,
  * its minder, ends it when it has been idle for long, or at the first launch. If that was too soon
  * and another is needed, launches do not end the next.
- *
- * The minder also gives back the executor's own leftovers. PoCL generates code when a kernel is
- * first launched with a group size, and does not say so. That grows rare as a job goes on, so the
- * minder acts once the device rests after the 1st launch since a build, the 16th, the 256th, and so
- * on.
  */
 #include "backends/opencl/compiler.h"
 
@@ -22,7 +17,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "backends/opencl/leftovers.h"
 #include "backends/opencl/receipts.h"
 #include "backends/source_salt.h"
 #include "backends/subprocess.h"
@@ -33,17 +27,12 @@
 #define IDLE_TIME (10 * SECOND)
 #define NEEDED_AGAIN_TIME (60 * SECOND)
 
-enum {
-    TIDYING_FACTOR = 16
-};
-
 struct opencl_compiler {
     const Devmux__Device *info;
     const char *daemon;
     char *receipts;
-    atomic_bool ends_at_launch, is_dismissed, has_built, must_tidy;
-    sem_t news;                   /* for the minder */
-    uint64_t launches, tidies_at; /* the loop's; counted from the latest build */
+    atomic_bool ends_at_launch, is_dismissed;
+    sem_t news; /* for the minder */
 
     pthread_mutex_t lock;    /* of the rest; held through a build */
     struct subprocess child; /* with no pid while there is none */
@@ -152,8 +141,6 @@ static void *mind(void *context)
             sem_clockwait(&compiler->news, CLOCK_MONOTONIC, &end);
         else
             sem_wait(&compiler->news);
-        if (atomic_exchange(&compiler->must_tidy, false))
-            leftovers_give_back();
         pthread_mutex_lock(&compiler->lock);
         if (atomic_exchange(&compiler->is_dismissed, false) ||
             clock_now() >= compiler->used_ns + IDLE_TIME)
@@ -164,55 +151,22 @@ static void *mind(void *context)
     return NULL;
 }
 
-/* Under the lock. */
-static bool start_minder(struct opencl_compiler *compiler)
-{
-    compiler->has_minder =
-        compiler->has_minder || pthread_create(&compiler->minder, NULL, mind, compiler) == 0;
-    return compiler->has_minder;
-}
-
-void opencl_compiler_note_build(struct opencl_compiler *compiler)
-{
-    if (!compiler)
-        return;
-    pthread_mutex_lock(&compiler->lock);
-    compiler->has_built = start_minder(compiler);
-    pthread_mutex_unlock(&compiler->lock);
-}
-
 void opencl_compiler_note_launch(struct opencl_compiler *compiler)
 {
-    if (!compiler)
+    if (!compiler || !compiler->ends_at_launch)
         return;
-    if (compiler->has_built) {
-        compiler->has_built = false;
-        compiler->launches = 0;
-        compiler->tidies_at = 1;
-    }
-    compiler->launches++;
-    if (compiler->ends_at_launch) {
-        compiler->ends_at_launch = false;
-        compiler->is_dismissed = true;
-        sem_post(&compiler->news);
-    }
-}
-
-void opencl_compiler_note_rest(struct opencl_compiler *compiler)
-{
-    if (!compiler || !compiler->tidies_at || compiler->launches < compiler->tidies_at)
-        return;
-    while (compiler->tidies_at <= compiler->launches)
-        compiler->tidies_at *= TIDYING_FACTOR;
-    compiler->must_tidy = true;
+    compiler->ends_at_launch = false;
+    compiler->is_dismissed = true;
     sem_post(&compiler->news);
 }
 
 /* A child that cannot be told its device shows as one that does not read its source. */
 static bool start_child(struct opencl_compiler *compiler)
 {
+    compiler->has_minder =
+        compiler->has_minder || pthread_create(&compiler->minder, NULL, mind, compiler) == 0;
     int ends[2];
-    if (!start_minder(compiler) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (!compiler->has_minder || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return false;
     AUTO_CLOSE int ours = ends[0];
     AUTO_CLOSE int theirs = ends[1];

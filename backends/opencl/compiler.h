@@ -10,7 +10,7 @@
 
 struct opencl_compiler;
 
-/* NULL if PoCL keeps no cache. Both arguments outlive it. All but the last function take NULL. */
+/* NULL if PoCL keeps no cache. Both arguments outlive it. The next three take NULL. */
 struct opencl_compiler *opencl_compiler_create(const char *daemon, const Devmux__Device *info);
 void opencl_compiler_destroy(struct opencl_compiler *compiler);
 
@@ -21,14 +21,8 @@ void opencl_compiler_destroy(struct opencl_compiler *compiler);
 bool opencl_compiler_fill_cache(struct opencl_compiler *compiler, const Devmux__Source *source,
                                 char **log, struct status *status);
 
-/* Worker. After any build in the executor itself, whose leftovers are then given back. */
-void opencl_compiler_note_build(struct opencl_compiler *compiler);
-
-/* The loop, and never waits. A job that launches has usually built all that it needs. */
+/* Any thread, and never waits. A job that launches has usually built all that it needs. */
 void opencl_compiler_note_launch(struct opencl_compiler *compiler);
-
-/* Likewise. The device has run all that it was given, and so has generated those kernels' code. */
-void opencl_compiler_note_rest(struct opencl_compiler *compiler);
 
 /* The child's main function, which builds with the back end that it is given. */
 int opencl_compiler_serve(const struct backend *backend);

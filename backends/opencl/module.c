@@ -276,11 +276,9 @@ bool opencl_module_build(struct backend_device *handle, const Devmux__Source *so
         return invalid(status, "OpenCL C has no templates to instantiate");
 
     struct module *module = NEW(struct module);
-    bool ok = build_program(device, source, &module->program, log, status) &&
-              (source->product != DEVMUX__PRODUCT__PRODUCT_EXECUTABLE ||
-               create_kernels(module, device->id, status));
-    opencl_compiler_note_build(device->compiler);
-    if (!ok) {
+    if (!build_program(device, source, &module->program, log, status) ||
+        (source->product == DEVMUX__PRODUCT__PRODUCT_EXECUTABLE &&
+         !create_kernels(module, device->id, status))) {
         opencl_module_destroy((struct backend_module *)module);
         return false;
     }

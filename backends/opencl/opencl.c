@@ -22,16 +22,6 @@ static bool is_pocl_on_cpu(const struct backend_device *handle)
     return device->is_pocl && device->is_cpu;
 }
 
-static enum marker_state poll_and_note_rest(struct backend_marker *marker,
-                                            struct backend_times *times, struct status *status)
-{
-    enum marker_state state = opencl_poll(marker, times, status);
-    const struct opencl_device *device = ((struct marker *)marker)->device;
-    if (!device->unreached)
-        opencl_compiler_note_rest(device->compiler);
-    return state;
-}
-
 const struct backend opencl_backend = {
     .name = "opencl",
     .type = "OPENCL",
@@ -62,7 +52,7 @@ const struct backend opencl_backend = {
     .launch = opencl_launch,
     .wait = opencl_wait,
     .mark = opencl_mark,
-    .poll = poll_and_note_rest,
+    .poll = opencl_poll,
     .notify = opencl_notify,
     .marker_release = opencl_marker_release,
 };

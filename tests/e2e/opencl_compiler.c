@@ -26,15 +26,10 @@ static pid_t compiler(void)
     return process_count_children(executor, "devmux-compiler", &pid) ? pid : 0;
 }
 
-static int64_t resident_bytes(const char *field)
-{
-    const char *line = strstr(file_text(text_of("/proc/%d/status", executor)), field);
-    return strtol(line + strlen(field), NULL, 10) << 10;
-}
-
 static int64_t heap_bytes(void)
 {
-    return resident_bytes("RssAnon:");
+    const char *line = strstr(file_text(text_of("/proc/%d/status", executor)), "RssAnon:");
+    return strtol(line + strlen("RssAnon:"), NULL, 10) << 10;
 }
 
 static devmux_kernel *build(uint32_t word)
@@ -64,17 +59,6 @@ TEST(an_opencl_compiler_serves_until_a_launch_and_leaves_its_executor_small)
     before = INT64_MAX; /* these keep what is freed */
 #endif
     ck_assert_int_lt(heap_bytes() - before, 50 * MIB);
-}
-
-/* Merely opening the device maps much of that code. */
-TEST(an_opencl_executor_unmaps_the_compilers_code_after_launches_and_can_compile_again)
-{
-    start();
-    int64_t opened = resident_bytes("RssFile:");
-    for (uint32_t word = 1; word <= 2; word++) {
-        check_gives(build(word), word);
-        WAIT_UNTIL(resident_bytes("RssFile:") < opened);
-    }
 }
 
 TEST(an_opencl_build_that_reads_a_file_leaves_no_receipt)
