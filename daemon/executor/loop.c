@@ -32,10 +32,12 @@
 #include "daemon/executor/queue/watchdog.h"
 #include "daemon/executor/resources.h"
 #include "daemon/executor/suspension.h"
+#include "daemon/topology.h"
 #include "proto/base/spin.h"
 
 #define SOCKET_INTERVAL (50 * MICROSECOND) /* while the rings keep it busy */
 #define RING_IDLE_TIME (200 * MICROSECOND)
+#define STEP_ASIDE_INTERVAL MILLISECOND
 #define TRACE_DELAY (10 * MILLISECOND)
 #define SETTLE_TIME (250 * MILLISECOND)
 
@@ -271,6 +273,12 @@ bool loop_start_standby(struct executor *executor, struct status *status)
     return standby_start(&executor->standby, executor->poller.wake_fd, stand_in, executor, status);
 }
 
+static bool kernels_need_the_cores(const struct executor *executor)
+{
+    const struct device *device = executor->devices;
+    return device->info->is_cpu && device->scheduler.in_flight_ns >= SPIN_LONG_WAIT;
+}
+
 /*
  * Whether a spin would only take a core from kernels: they have long to run, and no job has sent
  * anything lately, or only one that is now asleep until some of them end.
@@ -279,7 +287,7 @@ static bool spin_is_in_vain(const struct executor *executor)
 {
     const struct attachment *job = executor->awake;
     const struct device *device = executor->devices;
-    if (!device->info->is_cpu || device->scheduler.in_flight_ns < SPIN_LONG_WAIT)
+    if (!kernels_need_the_cores(executor))
         return false;
     if (!job || job->next_awake)
         return !job;
@@ -289,6 +297,22 @@ static bool spin_is_in_vain(const struct executor *executor)
     return false;
 }
 
+/*
+ * Linux tends to keep two threads that wake each other on one CPU, even beside an idle one. They
+ * then take turns, and neither gives way by yielding, which does little between cgroups or
+ * sessions. So the loop leaves the CPU of a lone job, unless kernels need them all anyway.
+ */
+static void step_aside(const struct executor *executor, uint64_t now, uint64_t *moved_ns)
+{
+    const struct attachment *job = executor->awake;
+    if (now - *moved_ns < STEP_ASIDE_INTERVAL || !job || job->next_awake ||
+        !job->transport.ring.memory || kernels_need_the_cores(executor) ||
+        job->transport.ring.memory->job_cpu != (uint64_t)sched_getcpu() + 1)
+        return;
+    topology_leave_cpu();
+    *moved_ns = clock_now();
+}
+
 void loop_run(struct executor *executor)
 {
     orders_serve(executor);
@@ -296,6 +320,7 @@ void loop_run(struct executor *executor)
     struct spin_history spins = {0};
     uint64_t active_ns = 0;
     uint64_t polled_ns = 0;
+    uint64_t moved_ns = 0;
     while (!executor->uplink.is_closed) {
         uint64_t now = clock_now();
         bool has_yielded = false;
@@ -305,6 +330,7 @@ void loop_run(struct executor *executor)
             (has_yielded = spin_again(&spins, active_ns, &now)))
             active = turn(executor, now);
         if (active) {
+            step_aside(executor, now, &moved_ns);
             active_ns = clock_now();
             if (now - polled_ns < SOCKET_INTERVAL)
                 continue;

@@ -1,6 +1,7 @@
 /* The ring transport: one writer and one reader, in two processes. */
 #include "proto/wire/ring.h"
 
+#include <sched.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -29,6 +30,7 @@ bool ring_write(struct ring *ring, const uint8_t *message, size_t size)
     memcpy(memory->frames, message + first, size - first);
 
     ring->position += footprint(size);
+    atomic_store_explicit(&memory->job_cpu, (uint64_t)sched_getcpu() + 1, memory_order_relaxed);
     atomic_store(&memory->written, ring->position);
     return atomic_load(&memory->asleep) && atomic_exchange(&memory->asleep, 0);
 }

@@ -31,6 +31,7 @@ struct parking_slot {
 
 struct ring_memory {
     alignas(128) _Atomic uint64_t written;      /* job: bytes, ever */
+    _Atomic uint64_t job_cpu;                   /* job: 1 + where it last wrote from; or 0 */
     alignas(128) _Atomic uint64_t read;         /* executor: bytes, ever */
     alignas(128) _Atomic uint64_t asleep;       /* executor sets it; the job clears it and rings */
     alignas(128) _Atomic uint64_t failures;     /* executor: StreamFailure notices, ever */

@@ -38,6 +38,21 @@ TEST(a_full_ring_has_room_again_after_a_read)
               !ring_has_room(&writer, sizeof message + 1));
 }
 
+TEST(a_ring_tells_which_cpu_its_job_last_wrote_from)
+{
+    cpu_set_t allowed;
+    ck_assert_int_eq(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+    for (int cpu = 0; cpu < CPU_SETSIZE && ring_has_room(&writer, 0); cpu++) {
+        cpu_set_t one = {0};
+        CPU_SET(cpu, &one);
+        if (!CPU_ISSET(cpu, &allowed))
+            continue;
+        ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
+        ring_write(&writer, (const uint8_t *)"", 0);
+        ck_assert_uint_eq(memory.job_cpu, cpu + 1);
+    }
+}
+
 TEST(a_message_wraps_around_the_ring_and_the_counter)
 {
     for (uint64_t before_end = 8; before_end <= 40; before_end += 8) {

@@ -8,7 +8,6 @@
  */
 #include "client/lib/ops/staging.h"
 
-#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -272,7 +271,6 @@ static bool transfer_piece(struct attachment *attachment, const struct transfer 
     struct copy_request space;
     transfer_request(&space, transfer, place_in_area(&piece->staging->area, memory));
     space.copy.is_bulk = is_bulk;
-    space.copy.job_cpu = is_bulk ? (uint32_t)sched_getcpu() : 0;
     if (!queue_submit(attachment, transfer->queue, &space.request, status)) {
         set_taken(transfer->queue, piece, false);
         link_wake(attachment->link);

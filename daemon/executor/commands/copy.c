@@ -114,7 +114,6 @@ static struct command *build(struct draft *draft, const Devmux__Request *request
     command->is_staged = (draft->uses[0].memory->untracked || draft->uses[1].memory->untracked) &&
                          command->amount == copy.width;
     command->is_bulk = copy.is_bulk;
-    command->job_cpu = wanted->job_cpu;
     return command;
 }
 

@@ -136,7 +136,6 @@ struct command {
     struct dependency *dependencies;
     uint32_t use_count, dependency_count;
     uint32_t block_size;
-    uint32_t job_cpu;      /* where the job does its half of a bulk copy, or so it says */
     bool needs_marker;     /* though it takes no time */
     bool inherits_failure; /* from the streams that it depends on */
     bool calls_library;    /* the vendor's, whose work no vendor graph holds */

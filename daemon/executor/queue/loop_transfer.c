@@ -1,13 +1,9 @@
 /* Choosing the transfers that the loop does, and doing them in slices. The executor's loop. */
 #include "daemon/executor/queue/loop_transfer.h"
 
-#include <sched.h>
 #include <sys/param.h>
 
-#include "daemon/topology.h"
-
 #define SLICE_BYTES (UINT64_C(1) << 20)
-#define STEP_ASIDE_INTERVAL MILLISECOND
 
 static bool is_in_reach(const struct stream *stream)
 {
@@ -42,19 +38,6 @@ bool loop_transfer_is_due(const struct stream *stream)
     return true;
 }
 
-/*
- * Linux tends to keep two threads that wake each other on one CPU, even beside an idle one. The two
- * halves of a copy then take turns, at half the speed.
- */
-static void step_aside(struct stream *stream, uint64_t now)
-{
-    if (!stream->held->is_bulk || stream->held->job_cpu != (uint32_t)sched_getcpu() ||
-        now - stream->stepped_aside_ns < STEP_ASIDE_INTERVAL)
-        return;
-    topology_leave_cpu();
-    stream->stepped_aside_ns = clock_now();
-}
-
 /* What is left stays a multiple of every pattern, so that no slice of a fill ends within one. */
 static void run_slice(struct stream *stream, struct command *command)
 {
@@ -74,10 +57,8 @@ bool loop_transfer_advance(struct stream *stream)
         stream->slice.turn_ns = device->scheduler.now;
         stream->slice.bytes_left = SLICE_BYTES;
     }
-    if (stream->slice.bytes_left) {
-        step_aside(stream, device->scheduler.now);
+    if (stream->slice.bytes_left)
         run_slice(stream, command);
-    }
     if (command->on_loop.bytes < command->amount)
         device->scheduler.wake_ns = device->scheduler.now;
     return command->on_loop.bytes == command->amount;

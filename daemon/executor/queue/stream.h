@@ -53,8 +53,7 @@ struct stream {
     bool listed_open;
     struct {
         uint64_t turn_ns, bytes_left;
-    } slice;                   /* the turn in which the loop last moved bytes for it */
-    uint64_t stepped_aside_ns; /* when the loop last left the CPU of the stream's job */
+    } slice; /* the turn in which the loop last moved bytes for it */
 
     bool halted;                 /* a command has failed or will: the device gets no more */
     atomic_bool call_has_failed; /* so the plugin calls that are in flight behind it are skipped */
