@@ -32,9 +32,14 @@ namespace
 
 constexpr size_t GRANULE = 512;
 
-/* Small blocks have segments of their own, so that one that lives long pins no large segment. */
-constexpr size_t LARGEST_SMALL_BLOCK = 1 << 20;
-constexpr size_t SMALL_SEGMENT = 2 << 20;
+/*
+ * Small blocks have segments of their own, so that one that lives long pins no large segment. The
+ * two kinds peak at different times, so the less that counts as small, the less is wasted.
+ */
+constexpr size_t LARGEST_SMALL_BLOCK = 256 << 10;
+
+/* It is made for a block of either kind that leaves room for another as large. */
+constexpr size_t SHARED_SEGMENT = 2 << 20;
 
 constexpr int OFFSET_BITS = 42;
 constexpr uintptr_t OFFSET_MASK = (uintptr_t{1} << OFFSET_BITS) - 1;
@@ -55,8 +60,13 @@ struct BySize {
     }
 };
 
+using FreeBlocks = std::set<Block *, BySize>;
+
 struct Pool {
-    std::array<std::set<Block *, BySize>, ADOPTED> free;
+    std::array<FreeBlocks, ADOPTED> free;
+    /* Most allocations cut a free block, and most releases join two. These spare them the heap. */
+    FreeBlocks::node_type spare_node;
+    std::unique_ptr<Block> spare_block;
     size_t empty_large_bytes = 0;
     Merging merging;
     Stats stats;
@@ -91,11 +101,11 @@ size_t round_up(size_t size, size_t unit)
     return (size + unit - 1) / unit * unit;
 }
 
-void count(c10::CachingAllocator::StatArray &stats, const Block &block, size_t amount,
-           bool is_added)
+inline void count(c10::CachingAllocator::StatArray &stats, const Block &block, size_t amount,
+                  bool is_added)
 {
-    for (size_t kind : {0, block.kind == SMALL ? 1 : 2})
-        is_added ? stats[kind].increase(amount) : stats[kind].decrease(amount);
+    for (auto *stat : {&stats[0], &stats[block.kind == SMALL ? 1 : 2]})
+        is_added ? stat->increase(amount) : stat->decrease(amount);
 }
 
 void count_use(const Block &block, bool is_added)
@@ -147,14 +157,19 @@ void add_free(Block *block)
     Pool &pool = pools.of[block->device];
     block->is_free = true;
     pool.empty_large_bytes += block->kind == LARGE && is_whole(block) ? block->size : 0;
-    pool.free[block->kind].insert(block);
+    if (!pool.spare_node) {
+        pool.free[block->kind].insert(block);
+        return;
+    }
+    pool.spare_node.value() = block;
+    pool.free[block->kind].insert(std::move(pool.spare_node));
 }
 
 Block *take_free(Block *block)
 {
     Pool &pool = pools.of[block->device];
     pool.empty_large_bytes -= block->kind == LARGE && is_whole(block) ? block->size : 0;
-    pool.free[block->kind].erase(block);
+    pool.spare_node = pool.free[block->kind].extract(block);
     block->is_free = false;
     return block;
 }
@@ -165,7 +180,7 @@ void absorb_next(Block *block)
     block->size += next->size;
     if ((block->after = next->after))
         block->after->before = block;
-    delete next;
+    pools.of[block->device].spare_block.reset(next);
 }
 
 void give_back(Block *block)
@@ -180,7 +195,9 @@ void give_back(Block *block)
 /* Cuts the block down to `size`, and gives the rest. */
 Block *split(Block *block, size_t size)
 {
-    auto *rest = new Block{block->address + size, block->size - size, block->device, block->kind};
+    Block *spare = pools.of[block->device].spare_block.release();
+    auto *rest = new (spare ? spare : new Block)
+        Block{block->address + size, block->size - size, block->device, block->kind};
     rest->before = block;
     if ((rest->after = block->after))
         rest->after->before = rest;
@@ -273,7 +290,7 @@ void merge_empty_segments(Device &device, size_t length)
 c10::DataPtr grow(Device &device, size_t size, SegmentKind kind)
 {
     size_t least = round_up(size, GRANULE);
-    size_t length = kind == SMALL ? SMALL_SEGMENT : least;
+    size_t length = least <= SHARED_SEGMENT / 2 ? SHARED_SEGMENT : least;
     devmux_tensor *tensor = create_segment(device, length);
     if (!tensor && (release_empty_segments(device) || length > least))
         tensor = create_segment(device, length = least);

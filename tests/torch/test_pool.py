@@ -49,6 +49,19 @@ def test_segments_that_fit_badly_are_merged():
     run_job(alternate_between_sizes)
 
 
+def alternate_between_kinds():
+    for _ in range(4):
+        torch.devmux.reset_peak_memory_stats()
+        for count, size in ((8, 3 * MIB), (48, MIB // 2)):
+            held = [torch.empty(size, dtype=torch.uint8, device="devmux") for _ in range(count)]
+            del held
+    return torch.devmux.max_memory_reserved() / torch.devmux.max_memory_allocated()
+
+
+def test_middling_tensors_use_the_room_that_large_ones_have_left():
+    assert run_job(alternate_between_kinds) <= 1.15
+
+
 def grow_little_by_little():
     for step in range(200):
         held = torch.empty(16 * MIB + 512 * step, dtype=torch.uint8, device="devmux")
