@@ -89,11 +89,11 @@ void *borrow(void *address, Source source, size_t size)
     return address;
 }
 
-bool suits_heap(size_t size)
+bool suits_heap(size_t size, size_t most = platform::most_heap_bytes)
 {
     if (!state.call)
         return platform::most_heap_bytes;
-    return size <= platform::most_heap_bytes && state.heap_bytes < HEAP_BYTES_OF_CALL;
+    return size <= most && state.heap_bytes < HEAP_BYTES_OF_CALL;
 }
 
 /* Zeroed, since the heap has held the data of other jobs. */
@@ -170,8 +170,10 @@ void *allocate(size_t size)
         return borrow(slot, Source::Slot, size);
     if (suits_heap(size))
         return take_heap(size);
-    void *address = state.slots ? take_scratch(size) : nullptr;
-    return address ? address : take_block(size);
+    if (void *address = state.slots ? take_scratch(size) : nullptr)
+        return address;
+    /* A predicted call has no scratch for what took the heap in a call of half its size. */
+    return suits_heap(size, 2 * platform::most_heap_bytes) ? take_heap(size) : take_block(size);
 }
 
 void *allocate_block(size_t size)

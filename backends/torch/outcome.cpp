@@ -106,10 +106,7 @@ class Describer
 void describe_outcome(const Arguments &arguments, const torch::jit::Stack &results,
                       Outcome &outcome)
 {
-    constexpr size_t USUAL_WORDS = 32;
     Describer describer(arguments, outcome);
-    describer.body.reserve(USUAL_WORDS);
-    outcome.words.reserve(USUAL_WORDS);
     outcome.words.push_back(0);
     describer.note_moves();
     describer.note_resized();

@@ -4,6 +4,7 @@
 #include "client/torch/errors.h"
 #include "client/torch/pinned.h"
 #include "client/torch/pool.h"
+#include "client/torch/prediction.h"
 
 namespace devmux
 {
@@ -21,7 +22,7 @@ template <typename Visit> void each_stat(Stats &stats, Visit visit)
 struct PoolAllocator final : c10::DeviceAllocator {
     c10::DataPtr allocate(size_t size) override
     {
-        return allocate_on(Device::at(-1), size);
+        return allocate_on(Device::at(-1), is_rehearsing ? 0 : size);
     }
 
     /* Only storages that are copied on write need it, and `_lazy_clone` makes none. */

@@ -8,8 +8,7 @@
 #include "client/torch/errors.h"
 #include "client/torch/packages.h"
 #include "client/torch/pool.h"
-#include "client/torch/request.h"
-#include "client/torch/signature_cache.h"
+#include "client/torch/prediction.h"
 #include "proto/torch/values.h"
 
 namespace devmux
@@ -79,7 +78,9 @@ void send_with_promise(Request &request, const Known &known, uint64_t hash, Resu
         if (size)
             request.add_output(memories.back(), size);
     });
-    c10::DataPtr scratch = allocate_on(*request.device, known.scratch_bytes);
+    c10::DataPtr scratch;
+    if (known.scratch_bytes)
+        scratch = allocate_on(*request.device, known.scratch_bytes);
     devmux_use bytes = scratch ? bytes_at(scratch.get(), known.scratch_bytes) : devmux_use{};
     check(request.send(known.promise, bytes, hash, nullptr));
     apply_outcome(request, known.promise, memories, results);
@@ -139,7 +140,7 @@ Memories take_storages(Device &device, Span promise, Reader &words, Reply &reply
     return memories;
 }
 
-void send_and_learn(Request &request, uint64_t hash, Results &results)
+void send_and_learn(Request &request, const Prediction &prediction, uint64_t hash, Results &results)
 {
     Reply reply;
     std::optional<Loan> loan;
@@ -151,12 +152,24 @@ void send_and_learn(Request &request, uint64_t hash, Results &results)
     auto scratch_bytes = static_cast<size_t>(words.word());
     bool holds = words.word() && !request.has_results_by_data;
     Memories memories = take_storages(*request.device, promise, words, reply, loan);
-    if (holds)
-        remember_signature(hash, std::make_shared<Known>(Known{request.signature().vec(),
-                                                               promise.vec(), scratch_bytes}));
+    if (holds) {
+        Known known{request.signature().vec(), promise.vec(), scratch_bytes};
+        prediction.learn(known);
+        remember_signature(hash, std::make_shared<Known>(std::move(known)));
+    }
     apply_outcome(request, promise, memories, results);
     for (size_t count = words.count(); count; count--)
         TORCH_WARN(words.bytes());
+}
+
+void send_new_signature(Request &request, const Prediction &prediction, uint64_t hash,
+                        Results &results)
+{
+    std::shared_ptr<const Known> known = prediction.make();
+    if (!known)
+        return send_and_learn(request, prediction, hash, results);
+    remember_signature(hash, known);
+    send_with_promise(request, *known, hash, results);
 }
 
 /* So that autograd notices when a tensor that it has saved is changed. */
@@ -185,6 +198,8 @@ void run_on_several_devices(const c10::OperatorHandle &handle, torch::jit::Stack
 
 void forward(const c10::OperatorHandle &handle, torch::jit::Stack *stack)
 {
+    if (is_rehearsing)
+        return skip_operator(handle, *stack);
     /*
      * Backward then runs on this thread, as it does for the CPU. Autograd's thread for the device
      * would keep a thread count of its own, and Ctrl-C would not reach its waits.
@@ -208,7 +223,7 @@ void forward(const c10::OperatorHandle &handle, torch::jit::Stack *stack)
             request.has_results_by_data ? nullptr : find_signature(hash, request.signature()))
         send_with_promise(request, *known, hash, results);
     else
-        send_and_learn(request, hash, results);
+        send_new_signature(request, Prediction(handle, request, arguments), hash, results);
     torch::jit::drop(*stack, op.parameters.size());
     for (c10::IValue &result : results)
         stack->push_back(std::move(result));

@@ -6,7 +6,7 @@
 namespace devmux
 {
 
-/* A boxed kernel. It waits only for a new signature, or for results that depend on data. */
+/* A boxed kernel. It waits only for results that it cannot predict. */
 void forward(const c10::OperatorHandle &handle, torch::jit::Stack *stack);
 
 /* After the operators that the job has kernels of its own for. */

@@ -57,6 +57,48 @@ Operator::Results results_of(const c10::OperatorHandle &handle)
     return has_results_by_data(handle) ? BY_DATA : BY_SIGNATURE;
 }
 
+/* Other structured kernels check shapes, or change their results' strides, after the meta function.
+ */
+Operator::Layouts layouts_of(const c10::OperatorHandle &handle)
+{
+    using enum Operator::Layouts;
+    using enum c10::DispatchKey;
+    std::string_view name = base_name(handle);
+    bool is_structured = handle.hasKernelForDispatchKey(CompositeExplicitAutogradNonFunctional) &&
+                         handle.hasKernelForDispatchKey(CPU) &&
+                         handle.schema().returns().size() == 1;
+    if (is_structured &&
+        (handle.hasTag(at::Tag::pointwise) || is_among(name, {"cat",
+                                                              "mm",
+                                                              "addmm",
+                                                              "bmm",
+                                                              "baddbmm",
+                                                              "_softmax",
+                                                              "_log_softmax",
+                                                              "_softmax_backward_data",
+                                                              "_log_softmax_backward_data",
+                                                              "gelu",
+                                                              "gelu_backward",
+                                                              "sum",
+                                                              "mean",
+                                                              "any",
+                                                              "all",
+                                                              "argmax",
+                                                              "argmin",
+                                                              "amax",
+                                                              "amin",
+                                                              "cumsum",
+                                                              "isin",
+                                                              "tril",
+                                                              "triu"})))
+        return BY_META_FUNCTION;
+    if (name == "clone" && !handle.hasKernelForDispatchKey(CPU))
+        return BY_COMPOSITE;
+    if (name == "_scaled_dot_product_flash_attention_for_cpu")
+        return BY_QUERY;
+    return is_among(name, {"copy_", "zero_"}) ? UNCHANGED : ASKED;
+}
+
 Operator::Parameter describe_parameter(const c10::OperatorHandle &handle,
                                        const c10::Argument &argument, bool has_inputs)
 {
@@ -95,6 +137,7 @@ Operator describe(const c10::OperatorHandle &handle)
     for (const c10::Argument &result : schema.returns())
         op.result_elements.push_back(element_type(result.type()));
     op.results = results_of(handle);
+    op.layouts = layouts_of(handle);
     op.bumps_versions = op.writes && (name.starts_with("_foreach") || name.ends_with("_copy")) &&
                         !handle.hasKernelForDispatchKey(c10::DispatchKey::ADInplaceOrView);
     op.draws_numbers = (has_tag(handle, at::Tag::nondeterministic_seeded) ||

@@ -24,10 +24,20 @@ struct Operator {
         BY_OUTPUT_SIZE, /* by signature, if the argument of that name is given */
     };
 
+    /* How the job can tell its results' layouts for a new signature. See prediction.h. */
+    enum class Layouts {
+        ASKED,
+        BY_META_FUNCTION, /* a structured kernel's, which every device's kernel starts with */
+        BY_COMPOSITE,     /* which is every device's kernel */
+        BY_QUERY,         /* attention's do not depend on how many keys there are */
+        UNCHANGED,        /* it overwrites its first argument, and gives that */
+    };
+
     std::string name; /* "aten::add.Tensor" */
     std::vector<Parameter> parameters;
     std::vector<c10::TypePtr> result_elements;
     Results results = Results::BY_SIGNATURE;
+    Layouts layouts = Layouts::ASKED;
     bool is_packaged = false; /* it is from outside ATen */
     bool writes = false, draws_numbers = false, has_precision = false;
     bool bumps_versions = false; /* torch leaves that to the kernel, for the lists that it writes */

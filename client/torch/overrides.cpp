@@ -5,6 +5,7 @@
 #include <ATen/SDPBackend.h>
 #include <ATen/native/transformers/attention.h>
 #include <ATen/ops/_fused_sdp_choice.h>
+#include <ATen/ops/_fused_sdp_choice_native.h>
 #include <ATen/ops/dropout_native.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
@@ -88,9 +89,13 @@ int64_t choose_attention(const Tensor &query, const Tensor &key, const Tensor &v
                          std::optional<double> scale, bool enable_gqa)
 {
     if (!mask || !mask->requires_grad()) {
+        /* The CPU's choice goes by shapes, dtypes and settings alone, so it needs no wait. */
+        if (is_on_host(query))
+            return at::native::_fused_sdp_choice_cpp(query, key, value, mask, dropout_p, is_causal,
+                                                     scale, enable_gqa);
         int64_t choice =
             at::_fused_sdp_choice(query, key, value, mask, dropout_p, is_causal, scale, enable_gqa);
-        if (is_on_host(query) || choice != static_cast<int64_t>(at::SDPBackend::flash_attention))
+        if (choice != static_cast<int64_t>(at::SDPBackend::flash_attention))
             return choice;
         if (!enable_gqa && (answers_to_cuda() || at::globalContext().userEnabledMemEfficientSDP()))
             return static_cast<int64_t>(at::SDPBackend::efficient_attention);

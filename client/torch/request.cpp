@@ -14,9 +14,6 @@ namespace devmux
 namespace
 {
 
-/* A request borrows these, so that most allocate nothing. One that starts within it gets none. */
-thread_local Words spare_words, spare_values;
-
 bool covers_storage(const at::Tensor &tensor)
 {
     return tensor.nbytes() == tensor.storage().nbytes() && tensor.is_non_overlapping_and_dense();
@@ -40,14 +37,12 @@ c10::Device find_target(c10::ArrayRef<c10::IValue> arguments)
 
 Request::Request(const Operator &op, c10::ArrayRef<c10::IValue> arguments, Word libraries)
     : op(op), target(find_target(arguments)),
-      has_results_by_data(op.results == Operator::Results::BY_DATA), words(std::move(spare_words)),
-      values(std::move(spare_values))
+      has_results_by_data(op.results == Operator::Results::BY_DATA)
 {
     TORCH_CHECK_NOT_IMPLEMENTED(!target.is_cpu(), op.name, " has no argument that is on devmux");
-    words.assign({0, static_cast<Word>(reinterpret_cast<uintptr_t>(&op)),
-                  std::bit_cast<Word>(Settings::current()),
-                  op.has_precision ? current_precisions() : 0, op.draws_numbers, libraries});
-    values.clear();
+    append(words, {0, static_cast<Word>(reinterpret_cast<uintptr_t>(&op)),
+                   std::bit_cast<Word>(Settings::current()),
+                   op.has_precision ? current_precisions() : 0, op.draws_numbers, libraries});
     std::optional<at::Generator> generator;
     for (size_t i = 0; i < arguments.size(); i++) {
         const Operator::Parameter &parameter = op.parameters[i];
@@ -66,12 +61,6 @@ Request::Request(const Operator &op, c10::ArrayRef<c10::IValue> arguments, Word 
         return;
     device = &Device::at(target.index());
     add_uses(generator);
-}
-
-Request::~Request()
-{
-    spare_words = std::move(words);
-    spare_values = std::move(values);
 }
 
 /* As on CUDA, a host tensor may be an operand if it has no dimensions, or is an index. */

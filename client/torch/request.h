@@ -23,11 +23,22 @@ class Request
   public:
     Request(const Operator &op, c10::ArrayRef<c10::IValue> arguments, Word libraries);
     Request(const Request &) = delete;
-    ~Request();
 
     Span signature() const
     {
         return Span(words).slice(1, words[0]);
+    }
+
+    /* The part of the signature that comes before the arguments. */
+    Span heading() const
+    {
+        return signature().slice(0, HEADING_WORDS);
+    }
+
+    /* Whether it sends other tensors in place of some arguments. */
+    bool has_stand_ins() const
+    {
+        return !stand_ins.empty();
     }
 
     /* After the arguments' own uses. */
@@ -45,6 +56,8 @@ class Request
     c10::SmallVector<const c10::Storage *, 8> storages;
 
   private:
+    static constexpr size_t HEADING_WORDS = 5;
+
     void add_tensor(const at::Tensor &tensor, const Operator::Parameter &parameter);
     void add_device_tensor(const at::Tensor &tensor, const Operator::Parameter &parameter);
     void add_uses(const std::optional<at::Generator> &generator);

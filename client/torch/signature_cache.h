@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "proto/torch/words.h"
 
@@ -9,7 +10,7 @@ namespace devmux
 {
 
 struct Known {
-    Words signature, promise;
+    std::vector<Word> signature, promise;
     size_t scratch_bytes;
 };
 

@@ -3,21 +3,25 @@
 
 #include <c10/util/ArrayRef.h>
 #include <c10/util/Exception.h>
+#include <c10/util/SmallVector.h>
 
 #include <cstring>
 #include <string_view>
-#include <vector>
 
 namespace devmux
 {
 
 using Word = int64_t;
-using Words = std::vector<Word>;
+using Words = c10::SmallVector<Word, 96>; /* most messages need no allocation */
 using Span = c10::ArrayRef<Word>;
 
 inline void append(Words &words, Span more)
 {
-    words.insert(words.end(), more.begin(), more.end());
+    size_t start = words.size();
+    words.resize_for_overwrite(start + more.size());
+    /* Most are a few words, for which a call of memcpy takes longer. */
+    for (Word *to = &words.data()[start]; Word word : more)
+        *to++ = word;
 }
 
 inline void append_bytes(Words &words, const void *bytes, size_t size)

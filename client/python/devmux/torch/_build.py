@@ -150,9 +150,9 @@ def extension() -> Target:
     name = f"_devmux_device{sysconfig.get_config_var('EXT_SUFFIX')}"
     files = sorted(set(SOURCES.glob("client/torch/*.cpp")) - set(collectives().files))
     files.append(SOURCES / "proto/base/rebinding.c")
-    return Target(
-        name, "the devmux device", "client", files, [f"-isystem{headers}", "-ltorch_python"]
-    )
+    # Each operator makes dozens of calls to libtorch's smallest functions.
+    flags = ["-fno-plt", f"-isystem{headers}", "-ltorch_python"]
+    return Target(name, "the devmux device", "client", files, flags)
 
 
 def plugin(platform: str) -> Target:
