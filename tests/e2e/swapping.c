@@ -26,8 +26,6 @@ TEST(only_as_many_idle_jobs_as_it_takes_make_way_and_each_wakes_at_its_next_comm
 {
     daemon_start(SMALL_MOCK RULES("20ms", "1h"));
     struct puppet oldest = puppet_holding("mock:0", SHARED, 4 * MIB);
-    /* So that it counts as idle from the first survey on. */
-    usleep(30000);
     struct puppet newer = puppet_holding("mock:0", PRIVATE, 4 * MIB);
     struct puppet newest = puppet_holding("mock:0", SHARED, 4 * MIB);
     ck_assert(is_in(oldest.pid, "suspended") && is_in(newer.pid, "idle"));
@@ -36,6 +34,25 @@ TEST(only_as_many_idle_jobs_as_it_takes_make_way_and_each_wakes_at_its_next_comm
     puppet_do(&newer, PUPPET_STIR, 0);
     puppet_do(&newest, PUPPET_CHECK, 0);
     puppet_do(&newer, PUPPET_CHECK, 0);
+}
+
+TEST(the_longest_idle_job_makes_way_though_its_executor_is_the_last_to_answer)
+{
+    daemon_start(SMALL_MOCK RULES("500ms", "1h"));
+    struct puppet oldest = puppet_holding("mock:0", PRIVATE, 4 * MIB);
+    struct puppet newer = puppet_holding("mock:0", SHARED, 4 * MIB);
+    uint64_t both_are_idle_ns = clock_now() + 800 * MILLISECOND;
+    struct puppet newest = puppet_start("mock:0", SHARED);
+    puppet_settle(&newest);
+    puppet_tell(&newest, PUPPET_TAKE, 4 * MIB);
+    WAIT_UNTIL(is_in(newest.pid, "waiting") || strstr(events(), "since it was idle"));
+    /* It answers this list after its first survey. */
+    pid_t executor = (pid_t)number_in(row_of(oldest.pid), "executor_pid");
+    process_stall(executor);
+    WAIT_UNTIL(clock_now() > both_are_idle_ns);
+    kill(executor, SIGCONT);
+    puppet_settle(&newest);
+    ck_assert(is_in(oldest.pid, "suspended") && is_in(newer.pid, "idle"));
 }
 
 TEST(a_busy_job_makes_way_for_a_higher_class_and_not_for_a_lower_one)

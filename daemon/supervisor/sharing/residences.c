@@ -64,6 +64,11 @@ void residence_refresh(struct job_attachment *attachment, uint64_t now)
         record->due_ns = now + ENDING_TIME;
     swap->process = attachment->process;
     swap->priority = attachment->terms.priority;
+    /*
+     * Executors answer at different times, so what each has said is brought to one moment. An order
+     * to suspend a job for being idle is refused if it has worked since.
+     */
+    swap->quiet_ns = record->quiet_since_ns ? now - MIN(now, record->quiet_since_ns) : 0;
     swap->copy_bytes =
         movable_bytes(attachment) - MIN(movable_bytes(attachment), record->host_bytes);
     swap->is_exempt = has_order(record) ? now > record->due_ns : must_stay(attachment, now);
@@ -184,7 +189,8 @@ void residence_refuse(struct job_attachment *attachment, const char *why)
     send_order(attachment, &ORDER(ROOM, room, &order), SWAP_ARRIVING);
 }
 
-static void take_facts(struct job_attachment *attachment, const Devmux__Residence *report)
+static void take_facts(struct job_attachment *attachment, const Devmux__Residence *report,
+                       uint64_t now)
 {
     const struct executor_key *key = &attachment->executor->key;
     struct residence_record *record = &attachment->residence;
@@ -203,7 +209,7 @@ static void take_facts(struct job_attachment *attachment, const Devmux__Residenc
     record->short_bytes = MIN(report->short_bytes, INT64_MAX);
     record->swap.place = report->is_suspended ? SWAP_SUSPENDED : SWAP_RESIDENT;
     record->swap.is_hurried = report->short_bytes && report->is_hurried;
-    record->swap.quiet_ns = report->quiet_ns;
+    record->quiet_since_ns = report->quiet_ns ? now - MIN(now - 1, report->quiet_ns) : 0;
 }
 
 static const char *reason_text(const struct residence_record *record)
@@ -292,7 +298,7 @@ bool residences_hear(struct cached_executor *executor, const Devmux__Residence *
     bool was_suspended = record->is_suspended;
     uint64_t ordered_bytes = record->allowed_bytes - MIN(record->allowed_bytes, record->host_bytes);
     uint64_t now = clock_now();
-    take_facts(attachment, report);
+    take_facts(attachment, report, now);
     if (!report->answers)
         return true;
     record->due_ns = 0;

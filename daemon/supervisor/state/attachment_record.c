@@ -44,7 +44,7 @@ static void archive_residence(struct archive *archive, struct residence_record *
     struct swap_job *swap = &record->swap;
     KEEP_AT_MOST(archive, swap->place, SWAP_ARRIVING);
     KEEP_AT_MOST(archive, swap->reason, SWAP_SAFE);
-    KEEP(archive, swap->quiet_ns);
+    KEEP(archive, record->quiet_since_ns);
     KEEP(archive, swap->is_hurried);
     KEEP(archive, swap->senior_since_ns);
     KEEP(archive, swap->turn_used_ns);

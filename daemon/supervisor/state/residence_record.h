@@ -19,6 +19,7 @@ struct residence_record {
     uint64_t host_bytes;
     uint32_t short_device;
     uint64_t short_bytes;
+    uint64_t quiet_since_ns; /* 0 if it was busy */
 
     uint64_t allowed_bytes; /* of the host, by the latest order to suspend it */
     uint64_t ordered_ns;    /* of the order that is awaited while it leaves or arrives */
