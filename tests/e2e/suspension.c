@@ -123,6 +123,18 @@ TEST(a_job_that_the_host_has_no_room_for_runs_on_and_kept_copies_give_way)
     puppet_do(&first, PUPPET_CHECK, 0);
 }
 
+TEST(memory_that_a_job_has_freed_needs_no_room_on_the_host)
+{
+    daemon_start(MOCK_KERNELS "[daemon]\nsuspend_memory = 4MiB\n");
+    struct puppet first = puppet_holding("mock:0", SHARED, 4 * MIB);
+    struct puppet second = puppet_holding("mock:0", SHARED, 4 * MIB);
+    puppet_do(&second, PUPPET_DROP, 0);
+    ck_assert_int_eq(used_on("mock:0"), 8 * MIB);
+    DEVCTL_JSON("suspend", PID_OF(first.pid));
+    DEVCTL_JSON("suspend", PID_OF(second.pid));
+    ck_assert_int_eq(used_on("mock:0"), 0);
+}
+
 TEST(a_wake_that_cannot_fit_is_an_error_and_loses_nothing)
 {
     daemon_start(MOCK_KERNELS "memory = 8MiB\n");
@@ -182,6 +194,17 @@ TEST(only_its_user_or_an_administrator_suspends_a_job_and_the_latter_has_the_las
     check_fails(run_as(ALICE, ARGV("bin/devctl", "wake", pid)), "only one can wake it");
     DEVCTL_JSON("wake", pid);
     ck_holds_only(tensor, 9);
+}
+
+TEST(a_suspension_that_fails_does_not_lift_an_administrators_earlier_one)
+{
+    multi_user_start("suspend_memory = 6MiB\n" ONLY_MOCK "[default]\n");
+    const char *pid = PID_OF(getpid());
+    make_words(open_as(ALICE, "mock:0"), MIB, 1);
+    DEVCTL_JSON("suspend", pid);
+    make_words(open_as(ALICE, "mock:0"), MIB, 2);
+    check_fails(run_as(ALICE, ARGV("bin/devctl", "suspend", pid)), "(suspend_memory)");
+    check_fails(run_as(ALICE, ARGV("bin/devctl", "wake", pid)), "only one can wake it");
 }
 
 TEST(with_no_host_memory_for_it_nothing_is_suspended)

@@ -70,14 +70,18 @@ bool holds_start(struct job *asker, uint64_t call, uint64_t process, bool wakes,
     return true;
 }
 
+/* A device that was opened since cannot lift a hold: it has none, or only its user's. */
 void holds_fail(const struct job_attachment *attachment, bool wakes, const struct status *why)
 {
     struct node *node = attachment->executor->node;
+    enum hold failed = attachment->residence.hold;
+    if (!wakes && !failed)
+        return;
     fail_calls(node, attachment->process, wakes, why);
     EACH_ATTACHMENT_OF(node, attachment->process, each)
     {
         each->residence.is_called = false;
-        if (!wakes)
+        if (!wakes && each->residence.hold <= failed)
             each->residence.hold = HOLD_NONE;
     }
 }

@@ -7,8 +7,7 @@
 bool holds_start(struct job *asker, uint64_t call, uint64_t process, bool wakes,
                  struct status *status);
 
-/* Fails the calls that would wake, or suspend, the attachment's process. None of it is held then.
- */
+/* Fails the calls that would wake, or suspend, the attachment's process, and undoes the latter. */
 void holds_fail(const struct job_attachment *attachment, bool wakes, const struct status *why);
 
 /* Answers the calls that are done. Returns whether any is left. */
