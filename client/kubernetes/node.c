@@ -73,7 +73,7 @@ static bool fetch_offer(struct node *node, struct offer *offer, struct status *s
         answer_clear(&node->surveyed);
         answer_clear(&node->loads);
         /* Units are worth nothing from a daemon that takes no grants from us. */
-        json_auto_t *grants = node_list_grants(node, status);
+        json_auto_t *grants = node_list_grants(node, "", status);
         if (!grants || !ask(node, &list_jobs, DEVMUX__REPLY__BODY_JOBS, &node->loads, status))
             return false;
         node->surveyed = answer;
@@ -158,7 +158,7 @@ bool node_remove_grant(struct node *node, const char *name, struct status *statu
     return ask(node, &request, DEVMUX__REPLY__BODY__NOT_SET, NULL, status);
 }
 
-json_t *node_list_grants(struct node *node, struct status *status)
+json_t *node_list_grants(struct node *node, const char *root, struct status *status)
 {
     Devmux__Request request = REQUEST(LIST_GRANTS, list_grants, &empty_message);
     ANSWER(answer);
@@ -166,7 +166,11 @@ json_t *node_list_grants(struct node *node, struct status *status)
         return NULL;
     const Devmux__GrantList *list = answer.reply->grants;
     json_t *grants = json_object();
-    for (size_t i = 0; i < list->n_grants; i++)
-        json_object_set_new(grants, list->grants[i]->name, json_integer(list->grants[i]->jobs));
+    size_t length = strlen(root);
+    for (size_t i = 0; i < list->n_grants; i++) {
+        const Devmux__GrantTerms *grant = list->grants[i];
+        if (strncmp(grant->socket, root, length) == 0 && grant->socket[length] == '/')
+            json_object_set_new(grants, grant->name, json_integer(grant->jobs));
+    }
     return grants;
 }

@@ -27,5 +27,5 @@ bool node_add_grant(struct node *node, const char *name, const char *socket, jso
 /* CODE_NOT_FOUND if there is none. */
 bool node_remove_grant(struct node *node, const char *name, struct status *status);
 
-/* An object with each grant's number of jobs under its name. */
-json_t *node_list_grants(struct node *node, struct status *status);
+/* An object with each grant's number of jobs under its name, of those with a socket in `root`. */
+json_t *node_list_grants(struct node *node, const char *root, struct status *status);

@@ -17,9 +17,13 @@ static bool grant(struct tenancy *tenancy, const struct allocation *allocation,
     return true;
 }
 
+/* An administrator's grant may have any name, but its socket is not in the plugin's folder. */
 static bool revoke_grant(struct tenancy *tenancy, const char *name, const char *why,
                          struct status *status)
 {
+    json_auto_t *own = node_list_grants(tenancy->node, tenancy->root, status);
+    if (!json_object_get(own, name))
+        return own || fail_within(status, "%s", name);
     if (node_remove_grant(tenancy->node, name, status))
         log_line("%s: reclaimed, because %s", name, why);
     else if (status->code != CODE_NOT_FOUND)
@@ -76,7 +80,7 @@ bool tenancy_start(struct tenancy *tenancy, json_t *units, struct status *status
 
     allocation->touched_ns = clock_now();
     allocation->first_missed_ns = 0;
-    json_auto_t *grants = node_list_grants(tenancy->node, status);
+    json_auto_t *grants = node_list_grants(tenancy->node, tenancy->root, status);
     return grants &&
            allocation_save(allocation,
                            allocation->stage == STAGE_LISTED ? STAGE_LISTED : STAGE_STARTED,
@@ -162,7 +166,7 @@ static bool reconcile(struct tenancy *tenancy, struct allocation *allocation, co
 
 bool tenancy_reconcile(struct tenancy *tenancy, struct status *status)
 {
-    json_auto_t *grants = node_list_grants(tenancy->node, status);
+    json_auto_t *grants = node_list_grants(tenancy->node, tenancy->root, status);
     if (!grants)
         return false;
     bool ok = true;

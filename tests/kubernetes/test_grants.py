@@ -197,7 +197,8 @@ def test_a_plugin_that_was_killed_keeps_live_grants_and_reclaims_the_rest(node):
     live = node.kubelet.run_pod("live", units[1:3])
     node.kubelet.run_pod("gone", units[3:4])
     lost = node.kubelet.run_pod("lost", units[4:5])
-    node.devctl("grant", "add", "--memory", "1MiB", "--listen", node.folder / "other")
+    by_hand = "--name", "kube-by-hand", "--memory", "1MiB", "--listen", node.folder / "other"
+    node.devctl("grant", "add", *by_hand)
     leave_tensor(live)
     node.await_log("belongs to the pod tests/gone")
     node.plugin.close()
