@@ -29,18 +29,39 @@ static void print_examples(const char *lines)
     }
 }
 
+static void print_verbs(const char *family)
+{
+    int width = 0;
+    for (const struct verb *verb = verbs; verb->name; verb++)
+        if (!family || verb_is_of(verb, family))
+            width = MAX(width, (int)(strlen(verb->name) + strlen(verb->operands)));
+    puts("Verbs:");
+    for (const struct verb *verb = verbs; verb->name; verb++)
+        if (!family || verb_is_of(verb, family))
+            printf("  %s %-*s  %s\n", verb->name, width - (int)strlen(verb->name), verb->operands,
+                   verb->summary);
+}
+
+bool help_print_family(const char *word)
+{
+    const struct verb *verb = verbs;
+    while (verb->name && !verb_is_of(verb, word))
+        verb++;
+    if (!verb->name)
+        return false;
+    printf("Usage: devctl %s VERB [OPTION...]\n\n"
+           "'devctl %s VERB --help' says more about a verb.\n\n",
+           word, word);
+    print_verbs(word);
+    return true;
+}
+
 static void print_overview(void)
 {
     puts("Usage: devctl [OPTION...] [VERB]\n\n"
          "Shows who uses the node's accelerators, and manages devices, jobs and tensors.\n"
-         "'devctl VERB --help' says more about a verb.\n\n"
-         "Verbs:");
-    int width = 0;
-    for (const struct verb *verb = verbs; verb->name; verb++)
-        width = MAX(width, (int)(strlen(verb->name) + strlen(verb->operands)));
-    for (const struct verb *verb = verbs; verb->name; verb++)
-        printf("  %s %-*s  %s\n", verb->name, width - (int)strlen(verb->name), verb->operands,
-               verb->summary);
+         "'devctl VERB --help' says more about a verb.\n");
+    print_verbs(NULL);
     puts("\nOptions:");
     print_options(common_options);
     puts("\nExit status:\n"

@@ -129,7 +129,7 @@ static bool refuse_verb(const char *word, struct status *status)
     char rest[128] = "";
     size_t length = strlen(word);
     for (const struct verb *verb = verbs; verb->name; verb++)
-        if (strncmp(verb->name, word, length) == 0 && verb->name[length] == ' ')
+        if (verb_is_of(verb, word))
             snprintf(strchr(rest, '\0'), sizeof rest - strlen(rest), ",%s", verb->name + length);
     return *rest ? invalid(status, "devctl %s takes one of%s", word, rest + 1)
                  : invalid(status, "'%s' is not a verb; see devctl --help", word);
@@ -148,8 +148,11 @@ static bool run(int argc, char **argv, struct invocation *invocation, struct sta
     const struct verb *verb = verb_of(words);
     if (invocation->version)
         return puts("devctl " DEVMUX_RELEASE), true;
-    if (invocation->help || asks_for_help)
-        return help_print(*words && verb->name ? verb : NULL), true;
+    if (invocation->help || asks_for_help) {
+        if (verb->name || !help_print_family(*words ? *words : ""))
+            help_print(*words && verb->name ? verb : NULL);
+        return true;
+    }
     if (!verb->name)
         return refuse_verb(*words ? *words : "", status);
     invocation->operands = words + words_of_name(verb, words);

@@ -3,6 +3,7 @@
 
 #include "client/devctl/invocation.h"
 #include <stdio.h>
+#include <string.h>
 
 enum {
     EXIT_USAGE = 2,
@@ -36,6 +37,13 @@ struct verb {
     const char *examples;              /* a command on each line */
     const struct verb_option *options; /* beyond those that all verbs take, or NULL */
 };
+
+/* Whether the word is the first of several in its name, as "tensor" is. */
+static inline bool verb_is_of(const struct verb *verb, const char *word)
+{
+    size_t length = strlen(word);
+    return strncmp(verb->name, word, length) == 0 && verb->name[length] == ' ';
+}
 
 /* Each ends with a row of zeros. The first verb is the default. */
 extern const struct verb verbs[];

@@ -189,6 +189,9 @@ TEST(each_kind_of_error_has_its_exit_status)
     }
     ck_assert_contains(printed(DEVCTL("--help")), "Usage: devctl");
     ck_assert_str_eq(printed(DEVCTL("help", "ps")), printed(DEVCTL("ps", "--help")));
+    const char *family = printed(DEVCTL("grant", "--help"));
+    ck_assert(strstr(family, "grant rm [NAME]") && !strstr(family, "tensor"));
+    ck_assert_contains(printed(DEVCTL("help", "tensor")), "Usage: devctl tensor VERB");
     ck_assert_str_eq(printed(DEVCTL("--version")), text_of("devctl %s\n", devmux_version()));
 }
 
