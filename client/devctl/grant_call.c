@@ -1,33 +1,16 @@
 /* Sending a grant, with the socket that it is for. */
 #include "client/devctl/grant_call.h"
 
-#include <errno.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "proto/wire/address.h"
 
-static int new_socket(void)
-{
-    return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-}
-
-static void clear_if_stale(const struct sockaddr_un *address)
-{
-    struct stat file;
-    AUTO_CLOSE int probe = new_socket();
-    if (lstat(address->sun_path, &file) == 0 && S_ISSOCK(file.st_mode) &&
-        connect(probe, (const struct sockaddr *)address, sizeof *address) < 0 &&
-        errno == ECONNREFUSED)
-        unlink(address->sun_path);
-}
-
 static bool listen_at(const char *path, int fd, struct status *status)
 {
     struct sockaddr_un address;
-    if (!socket_address(path, &address, status))
+    if (!socket_address(path, &address, status) || !socket_clear_stale(&address, status))
         return false;
-    clear_if_stale(&address);
     mode_t mask = umask(0111);
     bool ok =
         bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0;
@@ -48,7 +31,7 @@ bool grant_call_add(devmux_client *client, Devmux__GrantTerms *grant, struct ans
                     grant->socket);
     if (!*grant->socket || status->code != CODE_FAILED_PRECONDITION)
         return false;
-    AUTO_CLOSE int fd = new_socket();
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (!listen_at(grant->socket, fd, status))
         return false;
     grant->brings_socket = true;

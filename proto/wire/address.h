@@ -14,3 +14,6 @@ void admin_socket_of(const char *socket, char admin[PATH_MAX]);
 
 /* Refuses a path that is too long, which the kernel would cut short. */
 bool socket_address(const char *path, struct sockaddr_un *address, struct status *status);
+
+/* Removes a socket there that nobody listens on. CODE_ALREADY_EXISTS if somebody does. */
+bool socket_clear_stale(const struct sockaddr_un *address, struct status *status);

@@ -341,7 +341,7 @@ TEST(adding_a_grant_again_changes_nothing_and_mistakes_are_named)
     check_refused(ADD("--listen", socket, "--memory", "8"), 2, "--memory");
     check_refused(ADD("--listen", socket, "--weight", "1,2"), 2, "one value");
     check_refused(ADD("--listen", socket, "--charge-executors"), 2, "a cgroup of version 2");
-    check_refused(ADD("--listen", getenv("DEVMUX_SOCKET")), 1, "Address already in use");
+    check_refused(ADD("--listen", getenv("DEVMUX_SOCKET")), 1, "another program listens on");
     check_refused(DEVCTL("grant", "rm", "none"), 3, "there is no grant none");
     check_refused(DEVCTL("grant", "rm"), 2, "either a grant's name or its cgroup");
     ck_assert_int_ne(access(socket, F_OK), 0);

@@ -59,17 +59,8 @@ static bool take_lock(struct socket_file *file, struct status *status)
 static bool clear_stale(const struct socket_file *file, const struct sockaddr_un *address,
                         struct status *status)
 {
-    struct stat old;
-    if (lstat(file->path, &old) < 0)
-        return true;
-    if (!S_ISSOCK(old.st_mode))
-        return fail(status, CODE_ALREADY_EXISTS, "%s exists and is not a socket", file->path);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (connect(fd, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN)
-        return refuse_live(file, status);
-    if (errno != ECONNREFUSED || unlink(file->path) < 0)
-        return fail(status, CODE_FAILED_PRECONDITION, "cannot replace %s: %m", file->path);
-    return true;
+    return socket_clear_stale(address, status) ||
+           (status->code == CODE_ALREADY_EXISTS && refuse_live(file, status));
 }
 
 bool socket_listen(int fd, const struct sockaddr_un *address, struct stat *made)
