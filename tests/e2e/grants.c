@@ -260,6 +260,21 @@ TEST(charged_executors_run_beneath_the_cgroup_and_leave_no_folder_and_no_file)
     ck_assert_int_eq(rmdir(job), 0);
 }
 
+TEST(a_job_whose_charged_executor_is_killed_hears_of_the_cgroups_memory_limit)
+{
+    multi_user_start(NODE "[default]\n");
+    const char *job = cgroup_make("job");
+    GRANT("--cgroup", job, "--name", "job", "--charge-executors");
+    devmux_device *device = open_on(connect_under(job, ALICE), "mock:0", NULL);
+    const char *members =
+        file_text(text_of("%s/devmux/executor-%d/cgroup.procs", job, (int)executor_of(getpid())));
+    ck_assert_int_eq(kill((pid_t)strtol(members, NULL, 10), SIGKILL), 0);
+    WAIT_UNTIL(device_number("mock:0", "executors") == 0);
+    ck_assert_int_ne(try_taking(device, MIB), DEVMUX_OK);
+    ck_assert_contains(devmux_last_error()->message, "the memory limit of the cgroup of grant job");
+    REVOKE("job");
+}
+
 /* The copy would be charged to the cgroup, where the kernel would kill a process to make room. */
 TEST(a_job_whose_executor_is_charged_to_it_is_suspended_only_by_hand)
 {

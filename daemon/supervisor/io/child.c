@@ -41,6 +41,7 @@ struct child {
     uint32_t version; /* of supervision.proto, as it speaks that */
     bool has_keeper;  /* the process is the sandbox's outer keeper */
     bool leaving, killed, reaped;
+    bool was_struck_down;
     struct status cause;
     struct offered_fds offered;
 };
@@ -181,6 +182,8 @@ static void finish(struct child *child, int wait_status)
                    strsignal(WTERMSIG(wait_status)));
     else
         (void)fail(&end, CODE_INTERNAL, "it exited with status %d", WEXITSTATUS(wait_status));
+    child->was_struck_down =
+        wait_status == W_EXITCODE(0, SIGKILL) && !child->killed && !child_end_cause(child);
     begin_leaving(child, &end);
     child->item = NULL;
     child->events->ended(child->owner, &child->cause);
@@ -334,6 +337,11 @@ void child_order(struct child *child, const Devmux__Order *order, int fd)
 const struct status *child_end_cause(const struct child *child)
 {
     return child->cause.code == CODE_OK ? NULL : &child->cause;
+}
+
+bool child_was_struck_down(const struct child *child)
+{
+    return child->was_struck_down;
 }
 
 bool child_is_leaving(const struct child *child)

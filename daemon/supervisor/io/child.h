@@ -37,6 +37,9 @@ void child_kill(struct child *child, const struct status *cause);
 /* NULL unless it is on its way out for a known cause. */
 const struct status *child_end_cause(const struct child *child);
 bool child_is_leaving(const struct child *child);
+
+/* Whether it ended by a SIGKILL that the supervisor did not send. */
+bool child_was_struck_down(const struct child *child);
 int child_pid(const struct child *child);
 const char *child_release(const struct child *child);
 

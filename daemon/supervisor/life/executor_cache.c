@@ -49,9 +49,22 @@ static void start_soon(struct cached_executor *executor)
                    backoff_delay_ms(executor->node, executor->key.domain), 0);
 }
 
-static void on_ended(void *owner, const struct status *cause)
+static struct status explain_end(const struct cached_executor *executor, struct status cause)
+{
+    const struct grant *grant = grant_of_domain(executor->node, executor->key.domain);
+    if (grant && grant->charges_executors && child_was_struck_down(executor->child))
+        status_set(&cause, cause.code, cause.reason,
+                   "%s, probably at the memory limit of the cgroup of grant %s, which it shares "
+                   "with the job; ask for more host memory",
+                   cause.message, grant->name);
+    return cause;
+}
+
+static void on_ended(void *owner, const struct status *reported)
 {
     struct cached_executor *executor = owner;
+    struct status explained = explain_end(executor, *reported);
+    const struct status *cause = &explained;
     executor_note_loss(executor, cause);
     struct cached_executor *successor = successor_of(executor);
     handover_settle(executor, handover_saved(executor) ? successor : NULL, cause);
