@@ -64,8 +64,24 @@ TEST(each_device_of_a_grant_has_its_own_limit)
     ck_assert_uint_eq(info_of(open_on(client, "mock:0", NULL))->memory_bytes, 8 * MIB);
     ck_assert_uint_eq(info_of(open_on(client, "mock:1", NULL))->memory_bytes, 32 * MIB);
     /* A tool goes by the node's names, and is held to the same. */
-    struct outcome health = DEVCTL("health", "mock:0", "--socket", socket);
-    ck_assert_int_eq(health.status, 5);
+    check_refused(DEVCTL("health", "mock:0", "--socket", socket), 3, "of the devices of grant");
+}
+
+TEST(devctl_under_a_grant_shows_only_its_devices_by_the_nodes_names)
+{
+    daemon_start(NODE);
+    const char *socket = scratch_path("granted.sock");
+    GRANT("--listen", socket, "--name", "pod", "--device", "mock:1");
+    json_t *devices = json_object_get(DEVCTL_JSON("list", "--socket", socket), "devices");
+    ck_assert_uint_eq(json_array_size(devices), 1);
+    ck_assert_str_eq(text_in(json_array_get(devices, 0), "id"), "mock:1");
+    ck_assert_contains(DEVCTL("show", "mock", "--socket", socket).out, "mock:1");
+    check_refused(DEVCTL("show", "mock:0", "--socket", socket), 3, "of grant pod");
+    static const char *const verbs[] = {"health", "topo", "metrics", "ps"};
+    for (size_t i = 0; i < LENGTH(verbs); i++) {
+        struct outcome outcome = DEVCTL(verbs[i], "--socket", socket);
+        ck_assert_msg(outcome.status == 0 && !strstr(outcome.out, "mock:0"), "%s", verbs[i]);
+    }
 }
 
 TEST(the_deepest_grant_counts)

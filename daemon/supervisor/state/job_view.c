@@ -51,20 +51,28 @@ static bool is_hidden_already(const struct job_view *view, const struct node_dev
            may_use(view->job, first) && !is_listed(view, first);
 }
 
-static void add_device(struct job_view *view, struct node_device *device,
-                       const Devmux__Device *const *listed, size_t count, uint32_t ordinal)
+/* Returns its copy of the device's description. */
+static Devmux__Device *add_device(struct job_view *view, struct node_device *device)
 {
     Devmux__Device *info = must(message_clone(device->info));
-    inventory_name_device(&view->narrowed, info, device->platform->backend, ordinal);
-    info->n_peers = 0;
-    for (uint32_t peer = 0; peer < count; peer++)
-        if (peer != ordinal && device_reaches(device->info, listed[peer]))
-            info->peers[info->n_peers++] = peer;
     size_t at = view->narrowed.list.n_devices++;
     view->real[at] = device;
     view->narrowed.list.devices[at] = info;
     view->narrowed.devices[at] = (struct node_device){
         .info = info, .platform = device->platform, .physical = device->physical};
+    return info;
+}
+
+static void add_renumbered(struct job_view *view, struct node_device *device,
+                           const Devmux__Device *const *listed, size_t count, uint32_t ordinal)
+{
+    struct inventory earlier = view->narrowed;
+    Devmux__Device *info = add_device(view, device);
+    inventory_name_device(&earlier, info, device->platform->backend, ordinal);
+    info->n_peers = 0;
+    for (uint32_t peer = 0; peer < count; peer++)
+        if (peer != ordinal && device_reaches(device->info, listed[peer]))
+            info->peers[info->n_peers++] = peer;
 }
 
 /* `devices` are all of one platform's, by ordinal. */
@@ -86,7 +94,7 @@ static void add_platform(struct job_view *view, struct node_device *devices, siz
         for (count = 0; count < all; count++)
             listed[count] = devices[count].info;
     for (uint32_t i = 0; i < count; i++)
-        add_device(view, &devices[listed[i]->ordinal], listed, count, i);
+        add_renumbered(view, &devices[listed[i]->ordinal], listed, count, i);
 }
 
 struct job_view job_view_of(const struct job *job)
@@ -96,15 +104,20 @@ struct job_view job_view_of(const struct job *job)
     bool narrows = is_fenced(job);
     for (size_t i = 0; i < VISIBLE_VARIABLES; i++)
         narrows |= job->selection.variables[i] != NULL;
+    /* devctl goes by the node's names, and under a grant has only the grant's devices. */
+    bool renumbers = job->selection.renumbers;
     size_t all = whole->list.n_devices;
-    if (!narrows || !job->selection.renumbers || !all)
+    if (!narrows || !all || !(renumbers || (job->grant && !job->is_admin)))
         return view;
 
     view.real = NEW_ARRAY(struct node_device *, all);
     view.narrowed = (struct inventory){NEW_ARRAY(struct node_device, all), whole->list};
     view.narrowed.list.devices = NEW_ARRAY(Devmux__Device *, all);
     view.narrowed.list.n_devices = 0;
-    for (size_t first = 0, end = 0; first < all; first = end) {
+    for (size_t i = 0; i < all && !renumbers; i++)
+        if (may_use(job, &whole->devices[i]))
+            add_device(&view, &whole->devices[i]);
+    for (size_t first = 0, end = 0; first < all && renumbers; first = end) {
         while (end < all && whole->devices[end].platform == whole->devices[first].platform)
             end++;
         add_platform(&view, &whole->devices[first], end - first);
