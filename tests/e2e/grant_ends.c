@@ -106,6 +106,28 @@ TEST(a_grant_whose_device_has_left_the_node_gets_no_other)
     ck_assert_uint_eq(json_array_size(all_grants()), 1);
 }
 
+BOTH_WAYS(a_device_that_was_absent_returns_to_its_grant_and_its_drain)
+{
+    struct daemon daemon = daemon_start(MOCK_KERNELS "devices = 3\n");
+    const char *socket = scratch_path("granted.sock");
+    GRANT("--listen", socket, "--device", "mock:1", "--memory", "8MiB");
+    DEVCTL_JSON("drain", "mock:2");
+    json_t *before = all_grants();
+    for (int round = 0; round < 2; round++) {
+        daemon_configure(daemon, MOCK_KERNELS);
+        take_over(&daemon);
+        take_over(&daemon);
+        if (round)
+            DEVCTL_JSON("resume");
+        daemon_configure(daemon, MOCK_KERNELS "devices = 3\n");
+        take_over(&daemon);
+        ck_assert(json_equal(all_grants(), before));
+        json_t *drained = json_object_get(DEVCTL_JSON("show", "mock:2"), "device");
+        ck_assert_str_eq(text_in(drained, "health"), round ? "ok" : "draining");
+    }
+    ck_assert_uint_eq(info_of(open_on(connect_to(socket), NULL, NULL))->memory_bytes, 8 * MIB);
+}
+
 TEST(a_reservation_under_a_grant_ends_with_it)
 {
     multi_user_start(MOCK_KERNELS "[default]\n");

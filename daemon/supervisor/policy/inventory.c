@@ -166,14 +166,37 @@ void inventory_build(struct inventory *inventory, const struct config *config,
     }
 }
 
+static void clear_device(struct node_device *device)
+{
+    message_free(device->info);
+    ledger_clear(&device->own.ledger);
+    arbiter_clear(&device->own.arbiter);
+    free(device->totals);
+}
+
+struct node_device *inventory_add_absent(struct inventory *inventory, const Devmux__Device *info)
+{
+    struct node_device *device = NEW(struct node_device);
+    device->info = must(message_clone(info));
+    device->physical = &device->own;
+    device->is_absent = true;
+    return APPEND(inventory->absent, inventory->absent_count) = device;
+}
+
+void inventory_drop_absent(struct inventory *inventory, size_t index)
+{
+    AUTO_FREE struct node_device *device = inventory->absent[index];
+    inventory->absent[index] = inventory->absent[--inventory->absent_count];
+    clear_device(device);
+}
+
 void inventory_clear(struct inventory *inventory)
 {
-    for (size_t i = 0; i < inventory->list.n_devices; i++) {
-        message_free(inventory->list.devices[i]);
-        ledger_clear(&inventory->devices[i].own.ledger);
-        arbiter_clear(&inventory->devices[i].own.arbiter);
-        free(inventory->devices[i].totals);
-    }
+    for (size_t i = 0; i < inventory->list.n_devices; i++)
+        clear_device(&inventory->devices[i]);
+    while (inventory->absent_count)
+        inventory_drop_absent(inventory, 0);
+    free((void *)inventory->absent);
     for (size_t i = 0; i < inventory->list.n_platforms; i++)
         message_free(inventory->list.platforms[i]);
     free(inventory->list.devices);

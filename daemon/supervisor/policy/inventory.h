@@ -32,6 +32,7 @@ struct node_device {
     struct user_totals *totals;
     size_t total_count;
     uint64_t executors_lost, suspends, wakes, swap_time_ns;
+    bool is_absent;  /* it is one of the inventory's `absent` */
     bool is_suspect; /* a user's executor did not start on it, and it has had no trial since */
     bool has_opened; /* in an executor that is not outdated, since this supervisor started */
 };
@@ -45,12 +46,20 @@ struct probe_result {
 struct inventory {
     struct node_device *devices;
     Devmux__DeviceList list; /* as jobs see it; `devices` are in the same order */
+
+    /* Those that an earlier supervisor had, with a grant or a drain that awaits their return. */
+    struct node_device **absent;
+    size_t absent_count;
 };
 
 /* Takes the contents of the results, one for each of the configuration's platforms. */
 void inventory_build(struct inventory *inventory, const struct config *config,
                      struct probe_result *results);
 void inventory_clear(struct inventory *inventory);
+
+/* Adds a copy of `info` to the absent devices, or drops one of those. */
+struct node_device *inventory_add_absent(struct inventory *inventory, const Devmux__Device *info);
+void inventory_drop_absent(struct inventory *inventory, size_t index);
 
 /* Gives a device that is about to be listed its id and its TensorFlow name. */
 void inventory_name_device(const struct inventory *inventory, Devmux__Device *info,

@@ -52,14 +52,12 @@ static bool restore_kind(struct node *node, struct saved_state *state,
         struct status why;
         struct archive archive = archive_of(state, each, &why);
         struct journal_item *item = kind->restore(&archive, node);
-        if (archive_end(&archive)) {
-            each->restored = item;
-        } else if (archive.health == ARCHIVE_ORPHANED && !kind->is_precious) {
-            each->absence = copy_text(why.message);
-        } else {
+        if (!archive_end(&archive) && (archive.health != ARCHIVE_ORPHANED || kind->is_precious)) {
             *status = why;
             return false;
         }
+        each->absence = archive_is_sound(&archive) ? NULL : copy_text(why.message);
+        each->restored = !each->absence || kind->outlasts_absence ? item : NULL;
     }
     return true;
 }
@@ -79,6 +77,7 @@ void adoption_resume(struct node *node)
     slabs_resume(node);
     reload_revise_jobs(node);
     grants_resume(node);
+    node_forget_absent(node);
     drains_resume(node);
     swapping_review(node);
     uv_async_send(&node->trials.wake);

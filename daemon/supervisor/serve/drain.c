@@ -163,6 +163,10 @@ static void apply(struct node *node, const char *devices, struct drain drain, ui
             log_about(LOG_LEVEL_NOTICE, (struct log_subject){device->info->id}, "uid %u %s %s", by,
                       verb, device->info->id);
     }
+    for (size_t i = 0; i < node->inventory.absent_count && !*devices && !drain.is_on; i++) {
+        node->inventory.absent[i]->own.drain = drain;
+        journal_touch(&node->inventory.absent[i]->item);
+    }
     for (struct job *job = node->jobs; job && !drain.is_on; job = job->next) {
         job->was_sent_away = false;
         journal_touch(&job->item);

@@ -147,8 +147,7 @@ static bool has_same_terms(const struct grant *a, const struct grant *b)
                 a->has_any_device == b->has_any_device && a->share_count == b->share_count;
     for (size_t i = 0; same && i < a->share_count; i++) {
         const struct grant_share *ours = &a->shares[i];
-        const struct grant_share *theirs =
-            ours->device || a->has_any_device ? grant_share_of(b, ours->device) : NULL;
+        const struct grant_share *theirs = grant_share_of(b, ours->device);
         same = theirs && ours->weight == theirs->weight &&
                ours->memory.bytes == theirs->memory.bytes &&
                ours->memory.share == theirs->memory.share;

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "daemon/supervisor/state/saved_fields.h"
 #include "proto/base/heap.h"
 
 #ifndef SO_PEERPIDFD
@@ -54,7 +55,7 @@ const struct grant_share *grant_share_of(const struct grant *grant,
 {
     for (const struct grant_share *each = grant->shares; each < grant->shares + grant->share_count;
          each++)
-        if (grant->has_any_device || (each->device && each->device->physical == device->physical))
+        if (grant->has_any_device || each->device->physical == device->physical)
             return each;
     return NULL;
 }
@@ -109,7 +110,7 @@ static void list_devices(const struct grant *grant, struct allowance *allowance)
 {
     size_t length = 0;
     for (size_t i = 0; i < grant->share_count && length < sizeof allowance->devices; i++)
-        if (grant->shares[i].device)
+        if (!grant->shares[i].device->is_absent)
             length +=
                 (size_t)snprintf(allowance->devices + length, sizeof allowance->devices - length,
                                  "%s%s", length ? ", " : "", grant->shares[i].device->info->id);
@@ -165,8 +166,8 @@ void grant_archive(struct archive *archive, struct grant *grant)
     for (struct grant_share *each = grant->shares; each < grant->shares + grant->share_count;
          each++) {
         KEEP_LINK(archive, each->device, DEVICE);
-        KEEP(archive, each->memory.bytes);
-        KEEP_AT_MOST(archive, each->memory.share, WHOLE_DEVICE);
+        archive_check(archive, each->device || grant->has_any_device, "a share of no device");
+        archive_portion(archive, &each->memory);
         KEEP_AT_MOST(archive, each->weight, MAX_WEIGHT);
     }
 }

@@ -12,7 +12,7 @@
 
 /* What it has of one piece of hardware. Zero leaves a limit to the policy. */
 struct grant_share {
-    struct node_device *device; /* NULL if that has left the node, or with `has_any_device` */
+    struct node_device *device; /* which may be absent; NULL with `has_any_device` */
     struct portion memory;
     uint32_t weight;
 };

@@ -3,6 +3,7 @@
 
 #include <sys/param.h>
 
+#include "daemon/supervisor/state/grant_record.h"
 #include "daemon/supervisor/state/saved_fields.h"
 #include "daemon/supervisor/state/totals.h"
 
@@ -47,7 +48,11 @@ static bool is_identified(const Devmux__Device *info, const struct identificatio
 
 static void archive_device(struct archive *archive, struct node_device *device)
 {
-    archive_drain(archive, &device->physical->drain);
+    /* One that returns does not undo a drain of its hardware under another name. */
+    struct drain drain = device->physical->drain;
+    archive_drain(archive, &drain);
+    if (drain.is_on)
+        device->physical->drain = drain;
     KEEP(archive, device->executors_lost);
     KEEP(archive, device->suspends);
     KEEP(archive, device->wakes);
@@ -74,9 +79,22 @@ static void write_device(struct archive *archive, struct journal_item *item)
     archive_device(archive, device);
 }
 
+static struct node_device *keep_absent(struct inventory *inventory, struct identification *saved)
+{
+    Devmux__Device info = DEVMUX__DEVICE__INIT;
+    info.platform = saved->platform;
+    info.id = saved->id;
+    info.uuid = saved->uuid;
+    info.name = saved->name;
+    info.twin_index = saved->twin_index;
+    struct node_device *device = inventory_add_absent(inventory, &info);
+    journal_add(&device->item, &device_kind);
+    return device;
+}
+
 static struct journal_item *restore_device(struct archive *archive, void *context)
 {
-    const struct inventory *inventory = &((struct node *)context)->inventory;
+    struct inventory *inventory = &((struct node *)context)->inventory;
     struct identification saved = {0};
     char *texts[] = {saved.platform, saved.id, saved.uuid, saved.name};
     for (size_t i = 0; i < LENGTH(texts); i++)
@@ -88,16 +106,19 @@ static struct journal_item *restore_device(struct archive *archive, void *contex
             return &inventory->devices[i].item;
         }
     }
+    struct node_device *absent = keep_absent(inventory, &saved);
+    archive_device(archive, absent);
     const char *reason = "";
     for (size_t i = 0; i < inventory->list.n_platforms; i++)
         if (strcmp(inventory->list.platforms[i]->name, saved.platform) == 0)
             reason = inventory->list.platforms[i]->reason;
     archive_orphan(archive, "%s (%s) is in use, and is not found now%s%s", saved.id, saved.name,
                    *reason ? ", since " : "", reason);
-    return NULL;
+    return &absent->item;
 }
 
-const struct record_kind device_kind = {RECORD(DEVICE), write_device, restore_device};
+const struct record_kind device_kind = {RECORD(DEVICE), write_device, restore_device,
+                                        .outlasts_absence = true};
 
 void node_keep(struct node *node)
 {
@@ -105,4 +126,19 @@ void node_keep(struct node *node)
     journal_always_write(&node->item);
     for (size_t i = 0; i < node->inventory.list.n_devices; i++)
         journal_add(&node->inventory.devices[i].item, &device_kind);
+}
+
+void node_forget_absent(struct node *node)
+{
+    struct inventory *inventory = &node->inventory;
+    for (size_t i = inventory->absent_count; i--;) {
+        struct node_device *device = inventory->absent[i];
+        const struct grant *grant = node->grants;
+        while (grant && (grant->has_any_device || !grant_share_of(grant, device)))
+            grant = grant->next;
+        if (grant || device->own.drain.is_on)
+            continue;
+        journal_remove(&device->item);
+        inventory_drop_absent(inventory, i);
+    }
 }

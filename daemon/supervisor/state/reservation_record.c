@@ -90,8 +90,7 @@ void reservation_wish_archive(struct archive *archive, struct reservation_wish *
     for (size_t i = 0; i < count; i++)
         KEEP_PARENT(archive, wish->devices[i], DEVICE);
     reservation_archive(archive, &wish->wanted);
-    KEEP(archive, wish->size.bytes);
-    KEEP_AT_MOST(archive, wish->size.share, WHOLE_DEVICE);
+    archive_portion(archive, &wish->size);
     KEEP(archive, wish->arrival);
     KEEP(archive, wish->call);
     KEEP(archive, wish->told_place);

@@ -7,13 +7,18 @@ void archive_holder(struct archive *archive, struct holder *holder)
     KEEP(archive, holder->command);
 }
 
+void archive_portion(struct archive *archive, struct portion *portion)
+{
+    KEEP(archive, portion->bytes);
+    KEEP_AT_MOST(archive, portion->share, WHOLE_DEVICE);
+}
+
 void archive_budgets(struct archive *archive, struct budgets *budgets)
 {
     KEEP_AT_MOST(archive, budgets->count, MAX_BUDGETS);
     for (struct budget *each = budgets->items; each < budgets->items + budgets->count; each++) {
         KEEP(archive, each->id);
-        KEEP(archive, each->memory.bytes);
-        KEEP_AT_MOST(archive, each->memory.share, WHOLE_DEVICE);
+        archive_portion(archive, &each->memory);
         KEEP_AT_MOST(archive, each->device_time, WHOLE_DEVICE);
     }
 }

@@ -8,6 +8,7 @@
 #define MOST_SAVED_BYTES (UINT64_C(1) << 60)
 
 void archive_holder(struct archive *archive, struct holder *holder);
+void archive_portion(struct archive *archive, struct portion *portion);
 void archive_budgets(struct archive *archive, struct budgets *budgets);
 void archive_drain(struct archive *archive, struct drain *drain);
 

@@ -217,7 +217,7 @@ void *archive_link(struct archive *archive, const void *thing, size_t item_offse
         archive, thing ? (const void *)((const char *)thing + item_offset) : NULL, kind);
     if (!archive_reads(archive))
         return (void *)thing;
-    if (saved && saved->restored)
+    if (saved && saved->restored && !(saved->absence && is_parent))
         return (char *)saved->restored - item_offset;
     if (saved && saved->absence && is_parent)
         archive_orphan(archive, "%s", saved->absence);

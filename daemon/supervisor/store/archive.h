@@ -47,7 +47,8 @@ struct record_kind {
      * After a failure the process ends, and nothing need be undone.
      */
     struct journal_item *(*restore)(struct archive *archive, void *context);
-    bool is_precious; /* a job would miss it, so it is never dropped as an orphan */
+    bool is_precious;      /* a job would miss it, so it is never dropped as an orphan */
+    bool outlasts_absence; /* an orphan is still made, for links and not for children */
 };
 
 static inline bool archive_reads(const struct archive *archive)
@@ -123,7 +124,7 @@ struct saved_record *archive_reference(struct archive *archive, const struct jou
 
 /*
  * A pointer to something that is restored earlier. A link may be NULL, and becomes so if that was
- * an orphan. A parent is never NULL, and makes orphans of its children.
+ * dropped as an orphan. A parent is never NULL, and makes orphans of its children.
  */
 void *archive_link(struct archive *archive, const void *thing, size_t item_offset,
                    Devmux__Record__Kind kind, bool is_parent);
