@@ -22,7 +22,7 @@ static void on_ready(uv_poll_t *poll, int error, int events);
 
 static bool is_held_back(const struct peer *peer)
 {
-    return peer->type->throttled && channel_has_backlog(&peer->channel);
+    return peer->is_paused || (peer->type->throttled && channel_has_backlog(&peer->channel));
 }
 
 static void on_retry(uv_timer_t *retry)
@@ -207,6 +207,12 @@ static void on_ready(uv_poll_t *poll, int error, int events)
 void peer_drain(struct peer *peer)
 {
     receive(peer, FRAMES_LEFT_BEHIND);
+}
+
+void peer_pause(struct peer *peer, bool is_paused)
+{
+    peer->is_paused = is_paused;
+    watch(peer);
 }
 
 /* ---- Opening and closing ---- */

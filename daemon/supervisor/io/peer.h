@@ -36,6 +36,7 @@ struct peer {
     struct channel channel;
     int events; /* that it is polled for */
     bool is_open;
+    bool is_paused; /* it is not read from */
     bool ends_output;
     struct peer *prev, *next; /* while it has something to do after the next commit */
 
@@ -50,6 +51,9 @@ void peer_open(struct peer *peer, const struct peer_type *type, uv_loop_t *loop,
 
 /* What has been sent still leaves, if the socket has room. */
 void peer_close(struct peer *peer);
+
+/* That is not saved. */
+void peer_pause(struct peer *peer, bool is_paused);
 
 /* Puts it in the journal. */
 void peer_keep(struct peer *peer, const struct journal_item *owner);

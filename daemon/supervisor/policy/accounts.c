@@ -3,7 +3,6 @@
 
 #include <grp.h>
 #include <limits.h>
-#include <pwd.h>
 
 #include "proto/base/heap.h"
 #include "proto/base/units.h"
@@ -33,18 +32,31 @@ bool account_find_group(const char *name, id_t *gid, struct status *status)
     return group || find_number("group", name, gid, status);
 }
 
+struct identity account_identity_of(const struct passwd *user)
+{
+    int count = NGROUPS_MAX;
+    gid_t *groups = NEW_ARRAY(gid_t, NGROUPS_MAX);
+    groups[0] = user->pw_gid;
+    if (!user->pw_name || getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
+        count = 1;
+    return (struct identity){
+        user->pw_uid, must(reallocarray(groups, (size_t)count, sizeof *groups)), (size_t)count};
+}
+
 bool account_identity(const char *name, struct identity *identity, struct status *status)
 {
     id_t uid = 0;
     if (!account_find_user(name, &uid, status))
         return false;
     const struct passwd *user = getpwuid(uid);
-    int count = NGROUPS_MAX;
-    gid_t *groups = NEW_ARRAY(gid_t, NGROUPS_MAX);
-    groups[0] = user ? user->pw_gid : uid;
-    if (!user || getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
-        count = 1;
-    *identity = (struct identity){uid, must(reallocarray(groups, (size_t)count, sizeof *groups)),
-                                  (size_t)count};
+    *identity = account_identity_of(user ? user : &(struct passwd){.pw_uid = uid, .pw_gid = uid});
     return true;
+}
+
+bool identity_has_group(const struct identity *identity, gid_t group)
+{
+    for (size_t i = 0; i < identity->group_count; i++)
+        if (identity->groups[i] == group)
+            return true;
+    return false;
 }

@@ -264,10 +264,8 @@ void policy_clear(struct policy *policy)
 
 static bool concerns(const struct rule *rule, const struct identity *identity)
 {
-    for (size_t i = 0; rule->subject == RULE_GROUP && i < identity->group_count; i++)
-        if (identity->groups[i] == rule->id)
-            return true;
     return rule->subject == RULE_DEFAULT ||
+           (rule->subject == RULE_GROUP && identity_has_group(identity, rule->id)) ||
            (rule->subject == RULE_USER && rule->id == identity->uid);
 }
 

@@ -1,4 +1,4 @@
-/* Accepting a job, and reading its connection. The supervisor's loop. */
+/* Accepting a job, and reading its connection. The supervisor's loop, except `run_search`. */
 #include "daemon/supervisor/serve/connection.h"
 
 #include <fcntl.h>
@@ -7,6 +7,7 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/life/job.h"
+#include "daemon/supervisor/policy/owners.h"
 #include "daemon/supervisor/serve/grant_requests.h"
 #include "daemon/supervisor/serve/requests.h"
 #include "daemon/supervisor/sharing/listeners.h"
@@ -169,6 +170,62 @@ static void turn_away(struct job *job, const struct status *cause)
     job_end(job, cause);
 }
 
+static bool may_stay(const struct job *job, struct status *status)
+{
+    return admission_check(job, status) && user_limits_check_job(job, status);
+}
+
+struct owner_search {
+    uv_work_t work;
+    uid_t uid;
+    bool ok;
+    struct identity owner;
+    struct status failure;
+};
+
+static void seek_owners(struct node *node);
+
+static void run_search(uv_work_t *work)
+{
+    struct owner_search *search = (struct owner_search *)work;
+    search->ok = owner_find(search->uid, &search->owner, &search->failure);
+}
+
+static void on_search_ended(uv_work_t *work, int error)
+{
+    (void)error;
+    AUTO_FREE struct owner_search *search = (struct owner_search *)work;
+    struct node *node = work->loop->data;
+    struct job *job = NULL;
+    struct job *next = NULL;
+    DL_FOREACH_SAFE(node->jobs, job, next) {
+        if (!job_awaits_owner(job) || job->credentials.uid != search->uid)
+            continue;
+        struct status refusal = search->failure;
+        if (search->ok)
+            admission_take_owner(job, &search->owner);
+        if (!search->ok || !may_stay(job, &refusal))
+            turn_away(job, &refusal);
+    }
+    free(search->owner.groups);
+    node->seeks_owner = false;
+    seek_owners(node);
+}
+
+/* One uid at a time, so that a name service that hangs takes only one of libuv's threads. */
+static void seek_owners(struct node *node)
+{
+    const struct job *job = node->seeks_owner ? NULL : node->jobs;
+    while (job && !job_awaits_owner(job))
+        job = job->next;
+    if (!job)
+        return;
+    struct owner_search *search = NEW(struct owner_search);
+    search->uid = job->credentials.uid;
+    node->seeks_owner = true;
+    uv_queue_work(&node->loop, &search->work, run_search, on_search_ended);
+}
+
 static struct job *enlist(struct node *node)
 {
     struct job *job = NEW(struct job);
@@ -195,7 +252,7 @@ static struct journal_item *restore_job(struct archive *archive, void *node)
     archive_job(archive, &job->item);
     archive_check(archive, job->peer.is_open && job->exit_watch && watch_process(job),
                   "no connection");
-    admission_resolve(job);
+    admission_doubt(job);
     events_enlist(job);
     listeners_enlist(job);
     return &job->item;
@@ -209,7 +266,7 @@ void connection_accept(struct node *node, int fd, struct entrance entrance)
     peer_open(&job->peer, &job_peer, &node->loop, fd);
 
     struct status status;
-    bool admitted = admission_check(job, entrance, &status) && user_limits_check_job(job, &status);
+    bool admitted = admission_identify(job, entrance, &status) && may_stay(job, &status);
     read_command(job);
     if (!admitted) {
         turn_away(job, &status);
@@ -220,6 +277,8 @@ void connection_accept(struct node *node, int fd, struct entrance entrance)
     must(watch_process(job) ? job : NULL);
     journal_add(&job->item, &job_kind);
     peer_keep(&job->peer, &job->item);
+    if (job_awaits_owner(job))
+        seek_owners(node);
 }
 
 static void serve_early(struct job *job)
@@ -250,4 +309,5 @@ void connections_start_serving(struct node *node)
             turn_away(job, &status);
         serve_early(job);
     }
+    seek_owners(node);
 }

@@ -97,8 +97,7 @@ static bool belongs_to(const struct job *job, const struct grant *grant)
     struct status has_ended;
     return *grant->cgroup.path && !job->by_admin_socket &&
            (!job->grant || *job->grant->cgroup.path) &&
-           grant_of_peer(job->node, job->peer.channel.fd, job->credentials, &found, &has_ended) &&
-           found == grant;
+           grant_of_peer(job->node, job->peer.channel.fd, &found, &has_ended) && found == grant;
 }
 
 struct grant *grants_add(struct node *node, const struct grant *wanted, struct status *status)

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <utlist.h>
 
+#include "daemon/supervisor/io/peer_process.h"
+#include "daemon/supervisor/policy/owners.h"
 #include "daemon/supervisor/state/grant_record.h"
 #include "proto/base/heap.h"
 
@@ -40,10 +42,8 @@ static bool identify(struct job *job, struct status *status)
 static bool is_administrator(const struct job *job)
 {
     const struct multi_user *mode = &job->node->config->multi_user;
-    for (size_t i = 0; mode->has_admin_group && i < job->identity.group_count; i++)
-        if (job->identity.groups[i] == mode->admin_group)
-            return true;
-    return job->identity.uid == geteuid() || job->identity.uid == 0;
+    return job->identity.uid == geteuid() || job->identity.uid == 0 ||
+           (mode->has_admin_group && identity_has_group(&job->identity, mode->admin_group));
 }
 
 static bool is_admitted(const struct job *job, struct status *status)
@@ -125,11 +125,37 @@ struct allowance admission_allowance_on(const struct job *job, const struct node
     return allowance;
 }
 
+/* Those who await their owners count as one user, or many uids could take every connection. */
 void admission_resolve(struct job *job)
 {
+    uid_t user = job_awaits_owner(job) ? NO_USER : job->credentials.uid;
     job->identity.has_grant = job->grant;
     job->allowance = admission_allowance_on(job, NULL);
-    job->peer.sender = job->principal = principal_in(job->allowance.domain, job->credentials.uid);
+    job->peer.sender = job->principal = principal_in(job->allowance.domain, user);
+}
+
+void admission_doubt(struct job *job)
+{
+    uid_t uid = job->credentials.uid;
+    if (job->node->config->multi_user.enabled && !job->by_admin_socket && !job->greeted && uid &&
+        (!peer_process_has_our_ids(job->peer.channel.fd) || owner_may_differ(uid)))
+        peer_pause(&job->peer, true);
+    admission_resolve(job);
+}
+
+void admission_take_owner(struct job *job, const struct identity *owner)
+{
+    struct identity *identity = &job->identity;
+    identity->uid = job->credentials.uid = job->exit_watch->credentials.uid = owner->uid;
+    identity->groups = must(reallocarray(
+        identity->groups, identity->group_count + owner->group_count + 1, sizeof(gid_t)));
+    for (size_t i = 0; i < owner->group_count; i++)
+        if (!identity_has_group(identity, owner->groups[i]))
+            identity->groups[identity->group_count++] = owner->groups[i];
+    journal_touch(&job->item);
+    journal_touch(&job->exit_watch->item);
+    peer_pause(&job->peer, false);
+    admission_resolve(job);
 }
 
 void admission_resolve_attachment(struct job_attachment *attachment)
@@ -183,8 +209,8 @@ bool admission_recheck(const struct job *job, struct status *status)
 static bool check_room(const struct job *job, struct status *status)
 {
     uint64_t count = 0;
-    for (const struct job *other = job->node->jobs; other && job->allowance.jobs;
-         other = other->next)
+    for (const struct job *other = job->node->jobs;
+         other && job->allowance.jobs && !job_awaits_owner(job); other = other->next)
         count += other->principal == job->principal && !other->by_admin_socket;
     if (!job->by_admin_socket && count > job->allowance.jobs + SPARE_CONNECTIONS)
         return fail_as(status, CODE_RESOURCE_EXHAUSTED, REASON_QUOTA,
@@ -197,26 +223,29 @@ static bool check_room(const struct job *job, struct status *status)
 /* An administrator can always look at the node, and is checked again on opening a device. */
 bool admission_may_connect(const struct job *job, struct status *status)
 {
-    return (job->node->config->multi_user.enabled && is_administrator(job)) ||
+    return job_awaits_owner(job) ||
+           (job->node->config->multi_user.enabled && is_administrator(job)) ||
            is_admitted(job, status);
 }
 
-bool admission_check(struct job *job, struct entrance entrance, struct status *status)
+bool admission_check(const struct job *job, struct status *status)
+{
+    return admission_may_connect(job, status) && check_room(job, status);
+}
+
+bool admission_identify(struct job *job, struct entrance entrance, struct status *status)
 {
     const struct node *node = job->node;
     job->grant = entrance.grant;
-    if (!identify(job, status) ||
-        !(entrance.is_admin || entrance.grant ||
-          grant_of_peer(node, job->peer.channel.fd, job->credentials, &job->grant, status)))
+    if (!identify(job, status) || !(entrance.is_admin || entrance.grant ||
+                                    grant_of_peer(node, job->peer.channel.fd, &job->grant, status)))
         return false;
-    admission_resolve(job);
     job->by_admin_socket = entrance.is_admin;
+    admission_doubt(job);
     job->is_admin = (node->config->multi_user.enabled ? entrance.is_admin : !entrance.grant) &&
                     is_administrator(job);
-    if (entrance.is_admin && !job->is_admin)
-        return fail(status, CODE_PERMISSION_DENIED, "uid %u is no administrator",
-                    job->credentials.uid);
-    return admission_may_connect(job, status) && check_room(job, status);
+    return !entrance.is_admin || job->is_admin ||
+           fail(status, CODE_PERMISSION_DENIED, "uid %u is no administrator", job->credentials.uid);
 }
 
 bool admission_may_manage(const struct job *job, principal_id principal)

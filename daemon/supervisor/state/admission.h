@@ -5,8 +5,17 @@
 
 #include "daemon/supervisor/state/attachment_record.h"
 
-/* For a new connection: finds out who it is and what it is allowed. */
-bool admission_check(struct job *job, struct entrance entrance, struct status *status);
+/* For a new connection: finds out who it is and what it is allowed, or that it awaits its owner. */
+bool admission_identify(struct job *job, struct entrance entrance, struct status *status);
+
+/* As admission_resolve. One that is new, and whose ids may be a container's, awaits its owner. */
+void admission_doubt(struct job *job);
+
+/* Ends that wait. It keeps its own groups, and gains the owner's. */
+void admission_take_owner(struct job *job, const struct identity *owner);
+
+/* Whether it may stay connected. It is asked again once its owner is known. */
+bool admission_check(const struct job *job, struct status *status);
 
 /* The part of that check that needs repeating once it is known whether the sandbox works. */
 bool admission_may_connect(const struct job *job, struct status *status);

@@ -1,18 +1,11 @@
 /* Looking grants up, and what they allow. The supervisor's loop. */
 #include "daemon/supervisor/state/grant_record.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
+#include "daemon/supervisor/io/peer_process.h"
 #include "daemon/supervisor/state/saved_fields.h"
 #include "proto/base/heap.h"
-
-#ifndef SO_PEERPIDFD
-#define SO_PEERPIDFD 77 /* from Linux 6.5 */
-#endif
 
 struct grant_domain grant_domain(const struct grant *grant)
 {
@@ -60,29 +53,7 @@ const struct grant_share *grant_share_of(const struct grant *grant,
     return NULL;
 }
 
-/* Where the kernel cannot say, a pid that was used again can only be another of the same user's. */
-static bool has_ended(int connection)
-{
-    AUTO_CLOSE int pidfd = -1;
-    if (getsockopt(connection, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &(socklen_t){sizeof pidfd}) < 0)
-        return errno != ENOPROTOOPT;
-    return poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, 0) != 0;
-}
-
-static FILE *open_memberships(struct ucred peer)
-{
-    char path[32];
-    struct stat process;
-    snprintf(path, sizeof path, "/proc/%d", (int)peer.pid);
-    AUTO_CLOSE int folder = open(path, O_PATH | O_CLOEXEC);
-    if (fstat(folder, &process) < 0 || process.st_uid != peer.uid)
-        return NULL;
-    int fd = openat(folder, "cgroup", O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? NULL : must(fdopen(fd, "r"));
-}
-
-bool grant_of_peer(const struct node *node, int fd, struct ucred peer, struct grant **grant,
-                   struct status *status)
+bool grant_of_peer(const struct node *node, int fd, struct grant **grant, struct status *status)
 {
     struct grant *first = node->grants;
     while (first && !*first->cgroup.path)
@@ -90,7 +61,7 @@ bool grant_of_peer(const struct node *node, int fd, struct ucred peer, struct gr
     *grant = NULL;
     if (!first)
         return true;
-    CLEANUP(close_file) FILE *file = open_memberships(peer);
+    CLEANUP(close_file) FILE *file = peer_process_open(fd, "cgroup");
     bool is_known = false;
     for (struct membership line; membership_read(file, &line); is_known = true)
         for (struct grant *each = first; each; each = each->next)
@@ -98,7 +69,7 @@ bool grant_of_peer(const struct node *node, int fd, struct ucred peer, struct gr
                 (!*grant || strlen(each->cgroup.path) > strlen((*grant)->cgroup.path)) &&
                 cgroup_place_exists(&each->cgroup))
                 *grant = each;
-    if (is_known && !has_ended(fd))
+    if (is_known && !peer_process_has_ended(fd))
         return true;
     *grant = NULL;
     return fail(status, CODE_UNAUTHENTICATED,

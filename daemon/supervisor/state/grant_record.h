@@ -63,8 +63,7 @@ bool domain_is_lodged(const struct node *node, const char *domain);
  * The deepest grant above the process at the other end of a connection, or NULL. It fails if there
  * might be one and that cannot be told, since the process could then be escaping its limits.
  */
-bool grant_of_peer(const struct node *node, int fd, struct ucred peer, struct grant **grant,
-                   struct status *status);
+bool grant_of_peer(const struct node *node, int fd, struct grant **grant, struct status *status);
 
 /* Puts its terms in the place of the policy's. Without a device, the weight is its largest. */
 void grant_apply(const struct grant *grant, const struct node_device *device,

@@ -28,7 +28,7 @@ struct job {
     struct job *prev, *next;
     struct node *node;
 
-    struct ucred credentials; /* from the kernel */
+    struct ucred credentials; /* from the kernel, but with the owner's uid; see owners.h */
     uint64_t
         process; /* the same for all connections of a process and, unlike its pid, for no other */
     struct identity identity;
@@ -63,6 +63,12 @@ struct job {
     const struct platform_config *listens_to; /* NULL for all */
     uint64_t lost_events;                     /* that it has not been told of */
 };
+
+/* Then it has not been admitted yet, and none of its requests has been served. */
+static inline bool job_awaits_owner(const struct job *job)
+{
+    return job->peer.is_paused;
+}
 
 /* All but its connection. A reader's job has its node. */
 void job_archive(struct archive *archive, struct job *job);

@@ -36,6 +36,8 @@ struct node {
     /* Takes a new connection. It is a pointer since a connection's request can open a socket. */
     void (*accept)(struct node *node, int fd, struct entrance entrance);
 
+    bool seeks_owner; /* of some job's uid, on another thread */
+
     struct grant *grants;
     struct job *jobs;
     size_t job_count;
