@@ -84,6 +84,19 @@ TEST(a_uid_is_its_own_unless_it_has_no_account_and_is_lent_to_an_ordinary_user)
     ck_assert_int_eq(known_as(ALICES - 1), BOB);
 }
 
+/* Otherwise Bob's container would be in Alice's domain. */
+TEST(a_uid_that_is_lent_to_two_users_is_neithers)
+{
+    start_with_accounts("[default]\n");
+    /* As Windows would save it. */
+    replace("/etc/subuid",
+            text_of("root:%d:1\r\nalice:%d:5\r\nbob:%d:1\r\nroot:%d:1\r\n"
+                    "gone:%d:1\r\n%d:%d:2",
+                    ALICES, ALICES, ALICES + 1, ALICES + 2, ALICES + 3, ALICE, ALICES + 4));
+    for (uid_t uid = ALICES; uid <= ALICES + 5; uid++)
+        ck_assert_int_eq(known_as(uid), uid < ALICES + 3 ? uid : ALICE);
+}
+
 TEST(a_container_has_its_owners_groups_for_limits_and_for_admission)
 {
     start_with_accounts("[group:staff]\nmemory = 3MiB\n");

@@ -55,22 +55,31 @@ static bool look_up(const char *name, uid_t uid, struct account *account, struct
            fail(status, CODE_UNAVAILABLE, "the name service has failed: %m");
 }
 
-/* Root's containers are no way round a limit, and their users must not become root. */
+/*
+ * Root's containers are no way round a limit, and their users must not become root. Where ranges
+ * overlap, any of their users may be behind the uid, and must not become another of them.
+ */
 static bool find_borrower(uid_t uid, struct account *account, struct status *status)
 {
     CLEANUP(close_file) FILE *file = fopen(LENT_UIDS, "re");
     if (!file && errno != ENOENT)
         return fail(status, CODE_UNAVAILABLE, "cannot read " LENT_UIDS ": %m");
-    for (char name[LINE_MAX]; !account->found && next_borrower(file, uid, name);) {
+    uid_t borrower = 0;
+    for (char name[LINE_MAX]; next_borrower(file, uid, name);) {
         char *end = NULL;
         uid_t number = (uid_t)strtoul(name, &end, 10);
         if (!look_up(name, 0, account, status) ||
             (!account->found && !*end && !look_up(NULL, number, account, status)))
             return false;
-        if (account->found && !account->found->pw_uid)
-            account->found = NULL;
+        const struct passwd *user = account->found;
+        account->found = NULL;
+        if (!user)
+            continue;
+        if (!user->pw_uid || (borrower && borrower != user->pw_uid))
+            return true;
+        borrower = user->pw_uid;
     }
-    return true;
+    return !borrower || look_up(NULL, borrower, account, status);
 }
 
 /* A directory's accounts often lie within a range that useradd has lent, and stay their own. */

@@ -1,6 +1,6 @@
 /*
  * The owner of a uid is the user who answers for it. That is the user of that uid, unless it has no
- * account and /etc/subuid lends it to an ordinary user, for rootless containers.
+ * account and /etc/subuid lends it to one ordinary user alone, for rootless containers.
  *
  * The owner of a process's user namespace would not do. Asking for it takes the right to trace, and
  * a set-user-ID file takes a lent uid out of the namespace.
