@@ -6,17 +6,12 @@ import os
 import signal
 import traceback
 
-from harness import jobs_of
+from harness import jobs_of, without
 
-HOST_ONLY = """
+HOST_ONLY = f"""
 [daemon]
 stop_timeout = 100ms
-[cuda]
-enabled = no
-[hip]
-enabled = no
-[opencl]
-enabled = no
+{without("opencl")}
 [host]
 devices = 2
 """
