@@ -8,6 +8,7 @@
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "backends/torch/arena.h"
 #include "backends/torch/platform.h"
@@ -140,6 +141,19 @@ void *take_block_or_scratch(size_t size)
     }
 }
 
+/* A predicted call may need more than its scratch, and the job cannot make room and try again. */
+void *take_block_or_heap(size_t size)
+{
+    try {
+        return take_block(size);
+    } catch (const c10::OutOfMemoryError &) {
+        if (platform::most_heap_bytes &&
+            std::cmp_less_equal(size, HEAP_BYTES_OF_CALL - state.heap_bytes))
+            return take_heap(size);
+        throw;
+    }
+}
+
 void *take_noted(size_t size)
 {
     bool is_small = suits_heap(size);
@@ -173,7 +187,8 @@ void *allocate(size_t size)
     if (void *address = state.slots ? take_scratch(size) : nullptr)
         return address;
     /* A predicted call has no scratch for what took the heap in a call of half its size. */
-    return suits_heap(size, 2 * platform::most_heap_bytes) ? take_heap(size) : take_block(size);
+    return suits_heap(size, 2 * platform::most_heap_bytes) ? take_heap(size)
+                                                           : take_block_or_heap(size);
 }
 
 void *allocate_block(size_t size)

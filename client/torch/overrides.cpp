@@ -89,13 +89,13 @@ int64_t choose_attention(const Tensor &query, const Tensor &key, const Tensor &v
                          std::optional<double> scale, bool enable_gqa)
 {
     if (!mask || !mask->requires_grad()) {
-        /* The CPU's choice goes by shapes, dtypes and settings alone, so it needs no wait. */
-        if (is_on_host(query))
+        /* The CPU's choice needs no wait. It looks at the device only for a mask with gaps. */
+        if (is_on_host(query) && (!mask || !mask->dim() || mask->stride(-1) == 1))
             return at::native::_fused_sdp_choice_cpp(query, key, value, mask, dropout_p, is_causal,
                                                      scale, enable_gqa);
         int64_t choice =
             at::_fused_sdp_choice(query, key, value, mask, dropout_p, is_causal, scale, enable_gqa);
-        if (choice != static_cast<int64_t>(at::SDPBackend::flash_attention))
+        if (is_on_host(query) || choice != static_cast<int64_t>(at::SDPBackend::flash_attention))
             return choice;
         if (!enable_gqa && (answers_to_cuda() || at::globalContext().userEnabledMemEfficientSDP()))
             return static_cast<int64_t>(at::SDPBackend::efficient_attention);

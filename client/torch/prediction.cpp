@@ -34,28 +34,43 @@ bool attention_fits(Values arguments)
                               mask.toTensor().size(-1) == key.size(2)));
 }
 
-bool is_plain_write(Values arguments)
+/* The kernel refuses a source that overlaps its destination. */
+bool is_plain_write(const Request &request, Values arguments)
 {
     const at::Tensor &to = arguments[0].toTensor();
-    return to.is_non_overlapping_and_dense() && std::ranges::all_of(arguments, [&](auto &each) {
+    return to.is_non_overlapping_and_dense() && request.storages.size() == request.tensors.size() &&
+           std::ranges::all_of(arguments, [&](auto &each) {
                return !each.isTensor() || each.toTensor().sizes() == to.sizes();
            });
 }
 
+/*
+ * A GPU's reductions and scans choose their workspaces by shape, and it has no heap to make up for
+ * too little scratch. Each such call would wait for its stream, or fail at the quota.
+ */
 bool has_family(const Request &request, Values arguments)
 {
     Layouts layouts = request.op.layouts;
-    return layouts != Layouts::ASKED && !request.has_results_by_data && !request.has_stand_ins() &&
+    return layouts != Layouts::ASKED && request.device->is_host && !request.has_results_by_data &&
+           !request.has_stand_ins() &&
            std::ranges::all_of(request.tensors, [](auto *each) { return is_plain(*each); }) &&
            (layouts != Layouts::BY_QUERY || attention_fits(arguments)) &&
-           (layouts != Layouts::UNCHANGED || is_plain_write(arguments));
+           (layouts != Layouts::UNCHANGED || is_plain_write(request, arguments));
 }
 
-/* All that decides whether a kernel copies the tensor, and roughly how long the copy is. */
+/* Whether it has whole rows or whole columns that do not overlap, as BLAS wants. */
+bool suits_blas(const at::Tensor &tensor)
+{
+    return tensor.dim() >= 2 && ((tensor.stride(-1) == 1 && tensor.stride(-2) >= tensor.size(-1)) ||
+                                 (tensor.stride(-2) == 1 && tensor.stride(-1) >= tensor.size(-2)));
+}
+
+/* What decides whether a kernel copies the tensor, and roughly how long the copy is. */
 void append_likeness(Words &words, const at::Tensor &tensor)
 {
     auto bits = static_cast<uint8_t>(tensor.is_contiguous() | tensor.is_cpu() << 1 |
-                                     (tensor.dim() && tensor.stride(-1) == 1) << 2);
+                                     (tensor.dim() && tensor.stride(-1) == 1) << 2 |
+                                     suits_blas(tensor) << 3);
     append_tag(words, {Kind::Tensor, tensor.unsafeGetTensorImpl()->is_wrapped_number(),
                        static_cast<uint8_t>(tensor.scalar_type()), bits,
                        static_cast<uint32_t>(tensor.dim())});
@@ -116,9 +131,11 @@ std::vector<Word> rehearsed_promise(const c10::OperatorHandle &handle, const Req
         return {};
     if (request.op.writes)
         return model.vec();
-    if (model[1] != 1 || may_differ_on_cpu(request, result))
+    /* Broadcasting can make a far longer result of like operands, and temporaries to match. */
+    auto size = static_cast<Word>(result.storage().nbytes());
+    if (model[1] != 1 || size > 2 * model[2] || may_differ_on_cpu(request, result))
         return {};
-    Words promise{0, 1, static_cast<Word>(result.storage().nbytes()), -1, 0};
+    Words promise{0, 1, size, -1, 0};
     append_layout(promise, promise, result, request.storages.size());
     promise[0] = std::ssize(promise) - 1;
     promise.push_back(model.back());

@@ -1,11 +1,13 @@
 """Calls with new shapes that do not wait: their results are the CPU's, down to each stride."""
 
+import contextlib
 import random
 
 import pytest
 import torch
 from torch.nn import functional
 
+from jobs import run_job
 from twins import DEVICE, Mover, bits, tensors
 
 aten = torch.ops.aten
@@ -78,7 +80,7 @@ def test_any_layout_gives_the_cpu_s_result(name):
     chooser = random.Random(name)
     torch.manual_seed(0)
     unasked = 0
-    for _ in range(150):
+    for _ in range(200):
         shape = (*chooser.choice([(1, 2), (2, 1)]), chooser.randint(8, 10), 3)
         dtypes = [torch.float32] * 2
         if name != "add_" and chooser.random() < 0.4:
@@ -113,8 +115,47 @@ def test_attention_to_more_keys_costs_no_wait(queries, dtype, has_mask):
     assert waits[1:] == [0] * 4
 
 
+def test_attention_with_a_permuted_mask_takes_the_cpu_s_kernel():
+    """T5's position bias is such a mask."""
+    mask = torch.randn(9, 9, 4).permute(2, 0, 1)[None]
+    arguments = (*torch.randn(3, 2, 4, 9, 8), mask)
+    run_counting_waits(functional.scaled_dot_product_attention, arguments)
+
+
 def ones(*shape):
     return torch.ones(shape, device=DEVICE)
+
+
+def multiply(is_like):
+    """Only the second matrix must be copied."""
+    matrix = ones(1, 1).expand(2304, 2304) if is_like else ones(2304, 2304).T
+    return matrix @ ones(2304, 2)
+
+
+def add_integers(is_like):
+    """Only the second result is large."""
+    return ones(1, 2304).long().view((-1, 1) if is_like else (1, -1)) + ones(1, 2304)
+
+
+def look_up(is_like):
+    """The first compares each pair, and the second sorts."""
+    return torch.isin(ones(16000 if is_like else 8200), ones(63 if is_like else 33))
+
+
+def repeat_with_the_quota_in_the_pool(call):
+    call(False)
+    torch.devmux.synchronize()
+    held = [torch.empty(48 << 20, dtype=torch.uint8, device=DEVICE)]
+    with contextlib.suppress(torch.OutOfMemoryError):
+        while True:
+            held.append(torch.empty(16 << 10, dtype=torch.uint8, device=DEVICE))
+    held.clear()
+    return call(True).flatten()[-1].item()
+
+
+@pytest.mark.parametrize(("call", "last"), [(multiply, 2304), (add_integers, 2), (look_up, True)])
+def test_a_call_that_needs_more_room_than_one_like_it_gets_that(call, last):
+    assert run_job(repeat_with_the_quota_in_the_pool, call, DEVMUX_MEMORY="64MiB") == last
 
 
 @pytest.mark.parametrize(
@@ -131,6 +172,14 @@ def test_bad_shapes_raise_at_their_line_after_good_ones_like_them(call, message)
     call(40)
     with pytest.raises(RuntimeError, match=message):
         call(41)
+    torch.devmux.synchronize()
+
+
+def test_an_overlapping_copy_raises_at_its_line_after_a_good_one_like_it():
+    tensor = ones(100)
+    tensor[:42].copy_(tensor[50:92])
+    with pytest.raises(RuntimeError, match="single memory location"):
+        tensor[:43].copy_(tensor[1:44])
     torch.devmux.synchronize()
 
 
