@@ -57,6 +57,7 @@ quoted() {
 
 # Usage: try_job NAME USER ARGUMENT...   a node-job in the background, which prints to /tmp/NAME
 try_job() {
+    rm -f "/tmp/$1" # in /tmp, not even root may overwrite what an earlier step's user left
     : >"/tmp/$1"
     as "$2" node-job "${@:3}" >>"/tmp/$1" 2>&1 &
 }
