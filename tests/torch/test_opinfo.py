@@ -84,6 +84,17 @@ def defined_workspaces(request):
     torch._C._set_deterministic_algorithms(False)
 
 
+@pytest.fixture(autouse=True)
+def defined_writes(request):
+    """max_unpool's threads race to write an index that repeats, on the CPU too."""
+    threads = torch.get_num_threads()
+    if "max_unpool" in request.node.name:
+        torch.set_num_threads(1)
+    yield
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+
+
 def call_of(op, sample) -> tuple:
     """One that has no tensors names its device."""
     args = (sample.input, *sample.args)
