@@ -35,6 +35,18 @@ bool cgroups_claim(struct status *status)
     return true;
 }
 
+uint64_t cgroups_node_memory(void)
+{
+    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct cgroup_home home;
+    struct status none;
+    if (!cgroup_home_find(controllers[CGROUP_MEMORY].name, &home, &none))
+        return bytes;
+    uint64_t limit =
+        knob_read_number(home.folder, controllers[CGROUP_MEMORY].limit[home.is_v2], "");
+    return MIN(bytes, limit);
+}
+
 /* RLIMIT_NPROC counts the processes of the account, which all domains share. */
 static uint64_t most_processes(void)
 {
@@ -50,11 +62,12 @@ static void set_limits(struct cgroup *cgroup, enum controller controller, const 
                        const struct sandbox_settings *settings)
 {
     uint64_t *limit = cgroup->limit;
-    uint64_t all = knob_read_number(home, controllers[controller].limit[cgroup->is_v2], "");
+    uint64_t all;
     if (controller == CGROUP_MEMORY) {
-        all = MIN(all, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
+        all = cgroups_node_memory();
         limit[LEVEL_EXECUTOR] = settings->memory_bytes ? settings->memory_bytes : all / 2;
     } else {
+        all = knob_read_number(home, controllers[controller].limit[cgroup->is_v2], "");
         all = MIN(all, most_processes());
         limit[LEVEL_EXECUTOR] = settings->processes ? MIN(settings->processes, MOST_PROCESSES)
                                                     : MIN(DEFAULT_PROCESSES, all / 2);

@@ -37,6 +37,9 @@ struct cgroups {
     } of[CONTROLLER_COUNT];
 };
 
+/* The host's memory, or the limit of the daemon's home if that is less. Any thread. */
+uint64_t cgroups_node_memory(void);
+
 /* In the supervisor, before its first child. */
 bool cgroups_claim(struct status *status);
 

@@ -1,4 +1,4 @@
-/* Finding the daemon's home, and readying it for subdivision. A process's main thread. */
+/* Finding the daemon's home, and readying it for subdivision. Only finding is for any thread. */
 #include "daemon/sandbox/cgroup_home.h"
 
 #include <errno.h>

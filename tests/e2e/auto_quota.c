@@ -1,4 +1,7 @@
 /* With no quota set, what one careless user leaves for the others. */
+#include <stdio.h>
+#include <sys/stat.h>
+
 #include "daemon/supervisor/state/executor_record.h"
 #include "tests/e2e/quota_checks.h"
 #include "tests/harness/users.h"
@@ -64,11 +67,52 @@ TEST(a_user_with_a_larger_quota_does_not_use_up_a_smaller_one_in_its_domain)
     ck_over_quota(allocate(alice, 43 * MIB), "the domain has 158.0 MiB in use");
 }
 
-/* Nothing touches the buffers, so they take no memory. */
+/* A buffer takes its pages at once, so these tests make the node a small one. */
+#define NODE_BYTES (2048 * MIB)
+
+static void write_knob(const char *folder, const char *name, int64_t number)
+{
+    FILE *knob = fopen(text_of("%s/%s", folder, name), "we");
+    ck_assert(knob && fprintf(knob, "%lld", (long long)number) > 0 && fclose(knob) == 0);
+}
+
+/* Of version 1, since a daemon cannot subdivide one of version 2 that holds the test too. */
+static const char *enter_small_cgroup(void)
+{
+    require_namespaces();
+    const char *own = strstr(file_text("/proc/self/cgroup"), ":memory:");
+    own = own ? own + strlen(":memory:") : "";
+    const char *folder = text_of("/sys/fs/cgroup/memory%.*s/devmux-test-%d",
+                                 (int)strcspn(own, "\n"), own, (int)getpid());
+    if (mkdir(folder, 0755) < 0)
+        test_skip("there is no cgroup to subdivide");
+    write_knob(folder, "memory.limit_in_bytes", NODE_BYTES);
+    write_knob(folder, "cgroup.procs", 0);
+    return folder;
+}
+
+static void leave_small_cgroup(const char *folder, struct daemon daemon)
+{
+    daemon_stop(daemon);
+    write_knob(folder, "../cgroup.procs", 0);
+    WAIT_UNTIL(rmdir(folder) == 0);
+}
+
+TEST(a_daemon_of_ones_own_refuses_a_buffer_that_its_cgroup_cannot_hold)
+{
+    const char *cgroup = enter_small_cgroup();
+    struct daemon daemon = daemon_start(MOCK_KERNELS);
+    devmux_buffer *buffer = NULL;
+    ck_fails(pin(open_device("mock:0"), NODE_BYTES, &buffer), RESOURCE_EXHAUSTED,
+             "may take 1.5 GiB, three quarters of the node's memory");
+    leave_small_cgroup(cgroup, daemon);
+}
+
 TEST(a_user_without_a_quota_leaves_pinned_memory_for_the_others)
 {
-    multi_user_start(MOCK_KERNELS "[default]\n");
-    int64_t fifth = sysconf(_SC_PHYS_PAGES) / 5 * sysconf(_SC_PAGESIZE);
+    const char *cgroup = enter_small_cgroup();
+    struct daemon daemon = multi_user_start(MOCK_KERNELS "[default]\n");
+    int64_t fifth = NODE_BYTES / 5;
     devmux_client *client = connect_as(ALICE);
     devmux_device_options options = {sizeof options, .flags = DEVMUX_DEVICE_PRIVATE};
     devmux_device *devices[3];
@@ -79,6 +123,7 @@ TEST(a_user_without_a_quota_leaves_pinned_memory_for_the_others)
     ck_ok(pin(devices[1], fifth, &buffer));
     ck_over_quota(pin(devices[2], fifth, &buffer), "its quota (pinned_memory = auto)");
     check_works(open_as(BOB, "mock:0"));
+    leave_small_cgroup(cgroup, daemon);
 }
 
 TEST(eight_users_do_not_take_every_executor)

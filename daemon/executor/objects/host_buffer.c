@@ -9,6 +9,7 @@
 #include "daemon/executor/core/object.h"
 #include "daemon/executor/objects/meter.h"
 #include "daemon/executor/objects/regions.h"
+#include "daemon/sandbox/cgroup.h"
 #include "daemon/topology.h"
 #include "proto/base/heap.h"
 #include "proto/base/units.h"
@@ -200,7 +201,9 @@ static void charged(struct charge *charge, const struct status *refusal)
 static bool check_size(const struct attachment *attachment, uint64_t size, struct status *status)
 {
     /* A memfd of any size costs nothing until it is touched, and then it wakes the OOM killer. */
-    uint64_t most = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 4 * 3;
+    static uint64_t most;
+    if (!most)
+        most = cgroups_node_memory() / 4 * 3;
     if (!size)
         return invalid(status, "a host buffer has at least one byte");
     if (attachment->buffer_count == MAX_BUFFERS)

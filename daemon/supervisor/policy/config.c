@@ -4,11 +4,10 @@
 #include <ctype.h>
 #include <ini.h>
 #include <limits.h>
-#include <sys/param.h>
-#include <uv.h>
 
 #include "backends/registry.h"
 #include "daemon/log.h"
+#include "daemon/sandbox/cgroup.h"
 #include "daemon/supervisor/policy/accounts.h"
 #include "proto/base/clock.h"
 #include "proto/base/heap.h"
@@ -334,8 +333,7 @@ static bool complete(const char *path, struct multi_user *mode, struct status *s
 
 bool config_load(const char *path, struct config *config, struct status *status)
 {
-    uint64_t limit = uv_get_constrained_memory();
-    uint64_t node_memory = MIN(uv_get_total_memory(), limit ? limit : UINT64_MAX);
+    uint64_t node_memory = cgroups_node_memory();
     struct config loaded = {.idle_timeout_ns = 300 * SECOND,
                             .start_timeout_ns = 60 * SECOND,
                             .stop_timeout_ns = 5 * SECOND,

@@ -32,7 +32,7 @@ struct config {
     uint64_t start_timeout_ns;
     uint64_t stop_timeout_ns;
     uint64_t compile_timeout_ns;
-    uint64_t node_memory;    /* the host's, or the limit of the daemon's control group */
+    uint64_t node_memory;    /* the host's, or the limit of the executors' cgroup */
     uint64_t suspend_memory; /* for suspended jobs; with 0, none is */
     struct swap_rules swap_rules;
     char **plugins; /* the folders of the loadable ones that jobs may name */

@@ -158,7 +158,7 @@ bool domain_check_pinned(const struct job_attachment *attachment, uint64_t bytes
     /*
      * Pinned pages cannot be swapped out, so the other half is left to all that runs on the node.
      */
-    uint64_t capacity = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
+    uint64_t capacity = attachment->executor->node->config->node_memory / 2;
     struct occupancy occupancy =
         occupancy_of(attachment->executor->node, attachment->executor->key.domain, NULL, capacity);
     uint64_t most = auto_quota_memory(capacity, occupancy.drawn_by_others);
