@@ -217,6 +217,18 @@ TEST(two_busy_jobs_alternate_in_whole_turns)
     ck_assert(first->worked == 1000 && second->worked == 1000);
 }
 
+TEST(the_device_does_not_stand_idle_for_the_calm_after_a_move)
+{
+    start(10, 100);
+    struct job *holder = add(15, NORMAL, ALWAYS);
+    run(200);
+    struct job *job = add(15, NORMAL, ALWAYS);
+    calm_until = now + 1000;
+    ck_assert_int_eq(plan_for(job), SWAP_WAIT);
+    swap_set_waiting(&holder->swap, true, &rules, ++now);
+    ck_assert_int_eq(plan_for(job), SWAP_SUSPEND);
+}
+
 TEST(what_exempt_jobs_or_the_same_process_hold_is_not_waited_for)
 {
     start(10, 100);

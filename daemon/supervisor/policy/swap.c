@@ -100,6 +100,15 @@ static bool has_moves(const struct swap_scene *scene)
     return false;
 }
 
+/* The calm is time for work, so it is put off while every job waits for memory. */
+static bool is_calm_due(const struct swap_scene *scene)
+{
+    for (size_t i = 0; i < scene->rival_count; i++)
+        if (scene->rivals[i]->place == SWAP_RESIDENT && !scene->rivals[i]->waits)
+            return scene->now < scene->calm_until_ns;
+    return false;
+}
+
 /* Whether suspending the rival is likely to be undone soon, and so must not be done often. */
 static bool changes_turns(const struct swap_job *rival, const struct swap_job *asker)
 {
@@ -118,7 +127,7 @@ enum choice {
 static bool fits_with(const struct swap_scene *scene, const struct swap_job *asker,
                       enum choice choice)
 {
-    bool is_calm = asker->is_hurried || (scene->now >= scene->calm_until_ns && !has_moves(scene));
+    bool may_turn = asker->is_hurried || !(is_calm_due(scene) || has_moves(scene));
     for (size_t i = 0; i < scene->rival_count; i++) {
         struct swap_job *rival = scene->rivals[i];
         rival->is_chosen =
@@ -126,7 +135,7 @@ static bool fits_with(const struct swap_scene *scene, const struct swap_job *ask
             (rival->place == SWAP_RESIDENT || rival->place == SWAP_ARRIVING) &&
             (choice == CHOOSE_ON_ANY_HOST || rival->copy_bytes <= scene->host_room) &&
             (choice != CHOOSE_NOW ||
-             (rival->reason != SWAP_SAFE && (is_calm || !changes_turns(rival, asker))));
+             (rival->reason != SWAP_SAFE && (may_turn || !changes_turns(rival, asker))));
     }
     return scene->fits(scene, choice >= CHOOSE_EVER);
 }

@@ -18,7 +18,7 @@
 
 #include "proto/wire/devmux.pb-c.h"
 
-/* Each move that takes turns is followed by this many times as long in which none starts. */
+/* Each move that takes turns is followed by this many times as long for work. */
 enum {
     SWAP_CALM_FACTOR = 10
 };
