@@ -167,6 +167,7 @@ TEST(a_reservation_does_not_take_the_room_that_an_earlier_job_waits_for)
     daemon_start(SMALL_MOCK RULES("1h", "1h"));
     struct puppet running = puppet_holding("mock:0", HIGH, 4 * MIB);
     struct puppet waiting = puppet_start("mock:0", SHARED);
+    puppet_settle(&waiting);
     puppet_tell(&waiting, PUPPET_TAKE, 6 * MIB);
     WAIT_UNTIL(is_in(waiting.pid, "waiting"));
     ck_assert_contains(DEVCTL("exec", "--reserve", "4MiB", "true").err, "other jobs are waiting");
