@@ -28,7 +28,7 @@ $(BUILD)/tests/conformance: $(call objects,tests/conformance/*.c) $(JOB_HARNESS)
 
 # The trainer's kernels are checked through the trainer's own code.
 $(BUILD)/tests/e2e: $(call objects,tests/e2e/*.c tests/bench/usage.c) $(JOB_HARNESS) \
-		$(BUILD)/obj/proto/wire/supervision.pb-c.o \
+		$(BUILD)/obj/proto/wire/supervision.pb-c.o $(call objects,daemon/sandbox/knob.c) \
 		$(filter-out %/main.o,$(call objects,client/examples/train/*.c))
 	$(call step,LINK)
 	$(Q)$(LINK) $(WITH_LIBDEVMUX) -lprotobuf-c -ljansson -lz $(MSGPACK_LIBS) $(CHECK_LIBS)

@@ -35,16 +35,19 @@ bool cgroups_claim(struct status *status)
     return true;
 }
 
+static uint64_t within_host_memory(uint64_t bytes)
+{
+    return MIN(bytes, (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
+}
+
 uint64_t cgroups_node_memory(void)
 {
-    uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     struct cgroup_home home;
     struct status none;
-    if (!cgroup_home_find(controllers[CGROUP_MEMORY].name, &home, &none))
-        return bytes;
-    uint64_t limit =
-        knob_read_number(home.folder, controllers[CGROUP_MEMORY].limit[home.is_v2], "");
-    return MIN(bytes, limit);
+    uint64_t limit = UINT64_MAX;
+    if (cgroup_home_find(controllers[CGROUP_MEMORY].name, &home, &none))
+        limit = knob_read_number(home.folder, controllers[CGROUP_MEMORY].limit[home.is_v2], "");
+    return within_host_memory(limit);
 }
 
 /* RLIMIT_NPROC counts the processes of the account, which all domains share. */
@@ -62,12 +65,11 @@ static void set_limits(struct cgroup *cgroup, enum controller controller, const 
                        const struct sandbox_settings *settings)
 {
     uint64_t *limit = cgroup->limit;
-    uint64_t all;
+    uint64_t all = knob_read_number(home, controllers[controller].limit[cgroup->is_v2], "");
     if (controller == CGROUP_MEMORY) {
-        all = cgroups_node_memory();
+        all = within_host_memory(all);
         limit[LEVEL_EXECUTOR] = settings->memory_bytes ? settings->memory_bytes : all / 2;
     } else {
-        all = knob_read_number(home, controllers[controller].limit[cgroup->is_v2], "");
         all = MIN(all, most_processes());
         limit[LEVEL_EXECUTOR] = settings->processes ? MIN(settings->processes, MOST_PROCESSES)
                                                     : MIN(DEFAULT_PROCESSES, all / 2);

@@ -1,7 +1,7 @@
 /* With no quota set, what one careless user leaves for the others. */
-#include <stdio.h>
 #include <sys/stat.h>
 
+#include "daemon/sandbox/knob.h"
 #include "daemon/supervisor/state/executor_record.h"
 #include "tests/e2e/quota_checks.h"
 #include "tests/harness/users.h"
@@ -70,12 +70,6 @@ TEST(a_user_with_a_larger_quota_does_not_use_up_a_smaller_one_in_its_domain)
 /* A buffer takes its pages at once, so these tests make the node a small one. */
 #define NODE_BYTES (2048 * MIB)
 
-static void write_knob(const char *folder, const char *name, int64_t number)
-{
-    FILE *knob = fopen(text_of("%s/%s", folder, name), "we");
-    ck_assert(knob && fprintf(knob, "%lld", (long long)number) > 0 && fclose(knob) == 0);
-}
-
 /* Of version 1, since a daemon cannot subdivide one of version 2 that holds the test too. */
 static const char *enter_small_cgroup(void)
 {
@@ -86,15 +80,17 @@ static const char *enter_small_cgroup(void)
                                  (int)strcspn(own, "\n"), own, (int)getpid());
     if (mkdir(folder, 0755) < 0)
         test_skip("there is no cgroup to subdivide");
-    write_knob(folder, "memory.limit_in_bytes", NODE_BYTES);
-    write_knob(folder, "cgroup.procs", 0);
+    struct status status;
+    ck_assert(knob_write_number(folder, "memory.limit_in_bytes", NODE_BYTES, &status) &&
+              knob_write(folder, "cgroup.procs", "0", &status));
     return folder;
 }
 
 static void leave_small_cgroup(const char *folder, struct daemon daemon)
 {
     daemon_stop(daemon);
-    write_knob(folder, "../cgroup.procs", 0);
+    struct status status;
+    ck_assert(knob_write(folder, "../cgroup.procs", "0", &status));
     WAIT_UNTIL(rmdir(folder) == 0);
 }
 
